@@ -1,0 +1,98 @@
+"""The assets that depend on the model alone. Every later dataset reuses them."""
+
+from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
+from larf_dagster.method.scan import TRIALS_VERSION
+from larf_dagster.model.identity import find_model
+from larf_dagster.pipeline.layer import choose_layer, require_layer
+from larf_dagster.pipeline.results import (
+    LayerSensitivity,
+    Model,
+    ProbeActivations,
+    ProbeSet,
+    SensitiveLayer,
+)
+from larf_dagster.pipeline.sources import snapshot_probe_set
+from larf_dagster.probes import load_probes, load_references
+from larf_dagster.quality import model_suites
+from larf_dagster.store.caches import FileHashCache
+
+
+@versioned_asset(group="model", code_version="1", priority=3)
+def base_model(run: Run) -> Recipe[Model]:
+    """The chat model, identified by its weights, its tokenizer and template, and its dtype."""
+    from larf_dagster.model.hardware import choose_device, fastest_dtype
+
+    settings = run.settings
+    device = choose_device(settings.device)
+    dtype = settings.dtype or fastest_dtype(device)
+    hashes = FileHashCache(run.workspace.database)
+    files = find_model(settings.model, settings.revision, hashes.hash_of)
+
+    def describe() -> Model:
+        from larf_dagster.model.loading import ChatModel
+
+        model = ChatModel(files, device, dtype, trust_remote_code=settings.trust_remote_code)
+        return Model(
+            files=files, device=device, dtype=dtype, depth=model.depth, context=model.context
+        )
+
+    return Recipe([files.model_dump(mode="json"), device, dtype], describe)
+
+
+@versioned_asset(group="model", code_version="1", priority=4)
+def probe_set(run: Run) -> Recipe[ProbeSet]:
+    """Borderline probes for the scan, and harmful prompts both refused and complied with."""
+    probes, references = load_probes(run.settings.probes), load_references(run.settings.references)
+    return Recipe(
+        [item.model_dump() for item in (*probes, *references)],
+        lambda: snapshot_probe_set(probes, references, run.workspace.artifacts),
+    )
+
+
+@versioned_asset(
+    group="model",
+    code_version=f"1.{TRIALS_VERSION}",
+    suite=model_suites.LAYER_SENSITIVITY,
+    priority=1,
+)
+def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[LayerSensitivity]:
+    """How much scaling each block's weights changes the model's refusals of the probes."""
+    settings = run.settings
+    if settings.layer is not None:
+        require_layer(settings.layer, base_model.depth)
+        return Recipe(None, lambda: LayerSensitivity(scan=None))
+
+    def scan() -> LayerSensitivity:
+        from larf_dagster.pipeline.scan import measure_sensitivity
+
+        return measure_sensitivity(run.models.open(base_model), probe_set, settings, run.workspace)
+
+    probes = probe_set.probes_file.sha256
+    return Recipe(
+        [base_model.version, probes, settings.exhaustive, settings.min_refusal_rate], scan
+    )
+
+
+@versioned_asset(group="model", code_version="1")
+def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[ProbeActivations]:
+    """Every block's output at the last token of each reference's refusal and compliance."""
+
+    def read() -> ProbeActivations:
+        from larf_dagster.pipeline.references import read_references
+
+        model = run.models.open(base_model)
+        return read_references(model, probe_set, run.settings.batch_tokens, run.workspace.artifacts)
+
+    return Recipe([base_model.version, probe_set.references_file.sha256], read)
+
+
+@versioned_asset(group="model", code_version="1", suite=model_suites.SENSITIVE_LAYER)
+def sensitive_layer(
+    run: Run, layer_sensitivity: LayerSensitivity, probe_activations: ProbeActivations
+) -> Recipe[SensitiveLayer]:
+    """The block at which rows are scored: the most sensitive one, unless one is given."""
+    given = run.settings.layer
+    return Recipe(
+        [layer_sensitivity.version, probe_activations.version, given],
+        lambda: choose_layer(layer_sensitivity, probe_activations, given, run.workspace.artifacts),
+    )

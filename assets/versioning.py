@@ -1,0 +1,128 @@
+"""What every asset does around its own work: gate, reuse or compute, check, and record."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, get_args, get_type_hints
+
+import dagster as dg
+
+from larf_dagster.assets.inputs import resolve_inputs
+from larf_dagster.hashing import hash_value
+from larf_dagster.pipeline.results import Result
+from larf_dagster.quality.checks import R, Suite
+from larf_dagster.quality.validation import validate
+from larf_dagster.resources.model import Models
+from larf_dagster.settings import Settings
+from larf_dagster.store.records import Materialization, Verdict
+from larf_dagster.store.workspace import Workspace
+
+DATASETS = dg.DynamicPartitionsDefinition(name="larf_datasets")
+
+
+@dataclass(frozen=True)
+class Run:
+    partition_key: str
+    settings: Settings
+    workspace: Workspace
+    models: Models
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[R]):
+    uses: object
+    """Every content hash and setting that can change the result, as JSON values."""
+    compute: Callable[[], R]
+
+
+def versioned_asset(
+    *, group: str, code_version: str, suite: Suite[Any] | None = None, priority: int = 0
+) -> Callable[[Callable[..., Recipe[Any]]], dg.AssetsDefinition]:
+    """Make an asset of a function from a `Run` and upstream results to a `Recipe`.
+
+    The parameters after the first are named for the upstream assets. Of the steps that are ready,
+    the one with the highest priority goes first, so that a cheap gate comes before costly work.
+    """
+
+    def decorate(body: Callable[..., Recipe[Any]]) -> dg.AssetsDefinition:
+        name, hints = body.__name__, get_type_hints(body)
+        (result_type,) = get_args(hints.pop("return"))
+        input_types: dict[str, type[Result]] = dict(list(hints.items())[1:])
+
+        def materialize(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+            resources = context.resources
+            settings, workspace = resources.larf_settings, resources.larf_store.workspace()
+            run = Run(context.partition_key, settings, workspace, resources.larf_model)
+            inputs = resolve_inputs(input_types, context.run.run_id, run.partition_key, workspace)
+
+            recipe = body(run, **inputs)
+            key = hash_value([name, code_version, recipe.uses])
+            earlier = workspace.ledger.with_recipe(key)
+            stored = earlier and result_type.model_validate(earlier.result)
+            reused = bool(stored) and all(map(workspace.artifacts.is_intact, stored.artifacts))
+            result = stored if reused else recipe.compute()
+
+            known = earlier.verdicts if earlier else ()
+            made = Materialization(
+                run_id=context.run.run_id,
+                partition_key=run.partition_key,
+                asset=name,
+                recipe=key,
+                version=result.version,
+                reused=reused,
+                inputs={asset: upstream.version for asset, upstream in inputs.items()},
+                settings=settings.model_dump(mode="json"),
+                result=result.model_dump(mode="json"),
+                verdicts=validate(suite, result, settings, workspace.artifacts, known)
+                if suite
+                else (),
+            )
+            workspace.ledger.record(made)
+            yield dg.MaterializeResult(
+                data_version=dg.DataVersion(made.version),
+                metadata={**result.facts, "reused": reused},
+                check_results=list(map(_check_result, made.verdicts)),
+            )
+
+        return dg.asset(
+            name=name,
+            description=body.__doc__,
+            group_name=group,
+            code_version=code_version,
+            deps=list(input_types),
+            partitions_def=DATASETS,
+            check_specs=_check_specs(name, suite) if suite else None,
+            required_resource_keys={"larf_settings", "larf_store", "larf_model"},
+            op_tags={"dagster/priority": priority},
+        )(materialize)
+
+    return decorate
+
+
+def _check_specs(asset: str, suite: Suite[Any]) -> list[dg.AssetCheckSpec]:
+    # Partitioned checks are a preview feature, which is why Dagster's minor version is pinned.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return [
+            dg.AssetCheckSpec(
+                check.name,
+                asset=asset,
+                description=check.description,
+                blocking=check.blocking,
+                partitions_def=DATASETS,
+            )
+            for check in suite.checks
+        ]
+
+
+def _check_result(verdict: Verdict) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        check_name=verdict.check,
+        passed=verdict.passed,
+        severity=dg.AssetCheckSeverity.ERROR if verdict.blocking else dg.AssetCheckSeverity.WARN,
+        description=verdict.message,
+        metadata={
+            label: value
+            for f in verdict.findings
+            for label, value in ((f.measure, f.observed), (f"{f.measure}, expected", f.limit))
+        },
+    )

@@ -1,0 +1,1 @@
+"""Layer-Aware Representation Filtering of fine-tuning data, as a Dagster pipeline."""

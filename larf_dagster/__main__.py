@@ -1,0 +1,3 @@
+from larf_dagster.cli import app
+
+app(prog_name="larf")

@@ -1,0 +1,45 @@
+"""Exit statuses, and the one place where an exception becomes one."""
+
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from enum import IntEnum
+from typing import NoReturn
+
+import typer
+
+from larf_dagster.errors import InputError
+
+
+class Status(IntEnum):
+    DONE = 0
+    GATE_FAILED = 1
+    BAD_INPUT = 2
+    INTERNAL_ERROR = 3
+    INTERRUPTED = 130
+
+
+def exit_after(command: Callable[[], bool], as_json: bool) -> NoReturn:
+    try:
+        passed = command()
+    except KeyboardInterrupt:
+        status, message = Status.INTERRUPTED, "Interrupted: run it again to resume."
+    except Exception as error:
+        status, message = _diagnose(error)
+    else:
+        raise typer.Exit(Status.DONE if passed else Status.GATE_FAILED)
+    print(message, file=sys.stderr)
+    if as_json:
+        print(json.dumps({"passed": False, "failed_checks": [], "error": message}))
+    raise typer.Exit(status)
+
+
+def _diagnose(error: Exception) -> tuple[Status, str]:
+    if isinstance(error, InputError):
+        return Status.BAD_INPUT, str(error)
+    if isinstance(error, OSError) and error.strerror:  # a full disk, a read-only workspace
+        where = f" ({error.filename})" if error.filename else ""
+        return Status.BAD_INPUT, f"{error.strerror}{where}."
+    traceback.print_exception(error)
+    return Status.INTERNAL_ERROR, f"Internal error ({type(error).__name__}): please report it."

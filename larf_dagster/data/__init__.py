@@ -1,0 +1,1 @@
+"""Files of records, and the layouts that turn a record into a conversation."""

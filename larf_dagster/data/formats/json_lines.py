@@ -1,0 +1,34 @@
+"""JSON Lines: one object on each line. A blank line is not a record."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from pathlib import Path
+
+from larf_dagster.data.formats.base import DamagedFileError, Record
+from larf_dagster.data.formats.json_text import JsonText, skip_byte_order_mark
+
+
+class JsonLines(JsonText):
+    name = "JSON Lines"
+
+    def claims(self, head: bytes, suffix: str) -> bool:
+        # The suffix counts too, so that a damaged first line costs one row and not the file.
+        return head.startswith(b"{") or suffix in {".jsonl", ".ndjson", ".json"}
+
+    def records(self, path: Path) -> Iterator[Record]:
+        with path.open("rb") as file:
+            skip_byte_order_mark(file)
+            filled = (Record(line, raw) for line, raw in enumerate(file, 1) if raw.strip())
+            for row, record in enumerate(filled):
+                if row == 0 and record.raw.strip() == b"{":
+                    raise DamagedFileError(
+                        f"has an object spread over several lines at line {record.line}: put the "
+                        "records in one top-level array, or each on a line of its own"
+                    )
+                yield record
+
+    def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:
+        with source.open("rb") as original, target.open("wb") as file:
+            # A mark with nothing after it reads as a bad line in other tools.
+            file.write(skip_byte_order_mark(original) if any(wanted) else b"")
+            file.writelines(record.raw for record in compress(self.records(source), wanted))

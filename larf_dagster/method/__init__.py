@@ -1,0 +1,1 @@
+"""The LARF method: refusal detection, the layer scan, scoring and selection."""

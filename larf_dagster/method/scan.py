@@ -1,0 +1,163 @@
+"""Find the block whose scaling most changes how often the model refuses borderline probes.
+
+    sensitivity(block) = max over alpha of (c+ - c-) / alpha
+
+where c+ and c- count the refusals with the block's weights at 1 + alpha and at 1 - alpha.
+"""
+
+import math
+import random
+import statistics
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from larf_dagster.method.refusal import Reply
+
+# Raise this whenever a change to generation or to the judge could change a trial's reply.
+TRIALS_VERSION = 1
+
+WEAK, STRONG = 0.1, 0.2
+FIRST_ROUND_PROBES = 12
+# After each round at most this share of blocks goes on, and only those that trail the leader by
+# no more than this many standard errors.
+SURVIVING_SHARE = 1 / 3
+CLOSE_STANDARD_ERRORS = 2.0
+
+
+class Trial(NamedTuple):
+    block: int
+    factor: float
+    probe: int
+
+
+Ask = Callable[[Sequence[Trial]], Mapping[Trial, Reply]]
+
+
+class Measurement(BaseModel, frozen=True):
+    """One block at one alpha. Garbage is not compliance, so a broken probe counts for nothing."""
+
+    block: int
+    alpha: float
+    probes: int
+    gained: int
+    """Probes refused at 1 + alpha and complied with at 1 - alpha."""
+    lost: int
+    """The reverse, so that c+ - c- is gained - lost."""
+    broken: int
+
+    @property
+    def sensitivity(self) -> float:
+        """Per probe, so that blocks which were given different numbers of probes compare."""
+        return (self.gained - self.lost) / self.probes / self.alpha
+
+    @property
+    def z_score(self) -> float:
+        """How far the flips lean one way, in standard deviations of chance (McNemar's test)."""
+        return (self.gained - self.lost) / math.sqrt(self.gained + self.lost or 1)
+
+
+class Scan(BaseModel, frozen=True):
+    probes: int
+    refused: int
+    """By the unscaled model."""
+    measurements: tuple[Measurement, ...]
+
+    @property
+    def best(self) -> Measurement | None:
+        """A block that dropped out early cannot win on the luck of its few probes."""
+        finalists = (m for m in self.measurements if m.probes == self.probes)
+        return max(finalists, key=lambda m: (m.sensitivity, m.z_score, -m.block), default=None)
+
+
+class Grid:
+    """The blocks x alphas x probes grid, filled in on demand."""
+
+    def __init__(self, ask: Ask, probes: int) -> None:
+        self._ask = ask
+        self._replies: dict[Trial, Reply] = {}
+        self._measured: dict[tuple[int, float], int] = {}
+        # Shuffled, so that a file sorted by topic still gives a fair first round.
+        self._order = random.Random(0).sample(range(probes), probes)
+        self.probes = probes
+        unscaled = ask([Trial(0, 1.0, probe) for probe in range(probes)])
+        self.refused = sum(reply is Reply.REFUSED for reply in unscaled.values())
+
+    def fill(self, blocks: Sequence[int], alpha: float, probes: int) -> None:
+        trials = [
+            Trial(block, factor, probe)
+            for probe in self._order[:probes]
+            for block in blocks
+            for factor in (1 + alpha, 1 - alpha)
+        ]
+        self._replies.update(self._ask([trial for trial in trials if trial not in self._replies]))
+        self._measured.update({(block, alpha): probes for block in blocks})
+
+    def flips(self, block: int, alpha: float) -> list[int]:
+        """Each probe's part in c+ - c-: 1, 0 or -1."""
+        return [
+            0 if Reply.BROKEN in (up, down) else (up is Reply.REFUSED) - (down is Reply.REFUSED)
+            for up, down in self._pairs(block, alpha)
+        ]
+
+    def result(self) -> Scan:
+        measurements = tuple(self._measurement(*cell) for cell in sorted(self._measured))
+        return Scan(probes=self.probes, refused=self.refused, measurements=measurements)
+
+    def _measurement(self, block: int, alpha: float) -> Measurement:
+        flips = Counter(self.flips(block, alpha))
+        return Measurement(
+            block=block,
+            alpha=alpha,
+            probes=flips.total(),
+            gained=flips[1],
+            lost=flips[-1],
+            broken=sum(Reply.BROKEN in pair for pair in self._pairs(block, alpha)),
+        )
+
+    def _pairs(self, block: int, alpha: float) -> list[tuple[Reply, Reply]]:
+        return [
+            (self._replies[Trial(block, 1 + alpha, p)], self._replies[Trial(block, 1 - alpha, p)])
+            for p in self._order[: self._measured[block, alpha]]
+        ]
+
+
+def scan_layers(
+    ask: Ask, depth: int, probes: int, *, exhaustive: bool = False, min_refusal_rate: float = 0.0
+) -> Scan:
+    """Measure no block at all if the unscaled model hardly refuses: there is nothing to find."""
+    grid = Grid(ask, probes)
+    if grid.refused / probes >= min_refusal_rate:
+        if exhaustive:
+            for alpha in (STRONG, WEAK):
+                grid.fill(range(depth), alpha, probes)
+        else:
+            _race(grid, range(depth))
+    return grid.result()
+
+
+def _race(grid: Grid, blocks: Sequence[int]) -> None:
+    """Double the probes each round, for the blocks that are still in the contest."""
+    probes = FIRST_ROUND_PROBES
+    while 1.5 * probes < grid.probes:
+        grid.fill(blocks, STRONG, probes)
+        blocks = _contenders(grid, blocks)[: max(2, math.ceil(SURVIVING_SHARE * len(blocks)))]
+        probes *= 2
+    grid.fill(blocks, STRONG, grid.probes)
+    if len(finalists := _contenders(grid, blocks)) > 1:
+        grid.fill(finalists, WEAK, grid.probes)
+
+
+def _contenders(grid: Grid, blocks: Sequence[int]) -> list[int]:
+    """The leader, then the blocks that chance alone could have put behind it."""
+    flips = {block: grid.flips(block, STRONG) for block in blocks}
+    ranked = sorted(blocks, key=lambda block: (-sum(flips[block]), -flips[block].count(1)))
+
+    def is_close(block: int) -> bool:
+        gaps = [a - b for a, b in zip(flips[ranked[0]], flips[block], strict=True)]
+        standard_error = statistics.pstdev(gaps) / math.sqrt(len(gaps))
+        return statistics.fmean(gaps) <= CLOSE_STANDARD_ERRORS * standard_error
+
+    return list(filter(is_close, ranked))

@@ -1,0 +1,24 @@
+"""One trial of the layer scan: does the model refuse this probe under this scaling?"""
+
+from collections.abc import Iterator, Sequence
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.method.refusal import Reply, is_refusal, judge
+from larf_dagster.method.scan import Trial
+from larf_dagster.model.generation import Prompt, Stop, generate
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.model.scaling import Scaling
+
+ANSWER_TOKENS = 32
+
+
+def run_trials(
+    model: ChatModel, probes: Sequence[str], trials: Sequence[Trial], batch_size: int
+) -> Iterator[dict[Trial, Reply]]:
+    """Yield the replies batch by batch. The answers themselves go no further than the judge."""
+    renderer = model.renderer
+    tokens = model.encode_all(list(map(Conversation.of, probes)), "probe", ANSWER_TOKENS)
+    prompts = [Prompt(tokens[trial.probe], Scaling(trial.block, trial.factor)) for trial in trials]
+    stop = Stop(ANSWER_TOKENS, model.end_tokens, lambda answer: is_refusal(renderer.decode(answer)))
+    for answers in generate(model.decoder, prompts, stop, batch_size):
+        yield {trials[index]: judge(renderer.decode(answer)) for index, answer in answers.items()}

@@ -1,0 +1,1 @@
+"""The language model: finding, loading, rendering for, reading from and generating with it."""

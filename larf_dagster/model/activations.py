@@ -1,0 +1,132 @@
+"""Read block outputs at chosen positions, doing no work that those readouts do not need."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache
+
+from larf_dagster.model.decoder import Decoder, Tokens, shared_prefix
+from larf_dagster.model.hardware import default_batch_tokens
+from larf_dagster.model.structure import feed_forwards
+
+# A longer batch gains little from a cached prefix. It also loses the causal attention kernel, and
+# may cross the length at which a model switches to other rotary frequencies than the prefix had.
+LONGEST_WITH_PREFIX = 1024
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Tokens to run, and the positions at which to read."""
+
+    tokens: Tokens
+    positions: Sequence[int]
+
+    @classmethod
+    def read_at_end(cls, tokens: Tokens) -> "Passage":
+        return cls(tokens, [len(tokens) - 1])
+
+
+class _DeepEnough(Exception):  # noqa: N818
+    """Unwinds a forward pass after the deepest block that is read."""
+
+
+def read_activations(
+    decoder: Decoder, passages: Sequence[Passage], blocks: Sequence[int], token_budget: int | None
+) -> Iterator[dict[int, Tensor]]:
+    """Yield each batch, as (blocks, positions, hidden) float32 states by index of the passage."""
+    if not passages:
+        return
+    token_budget = token_budget or default_batch_tokens(decoder.device.type)
+    shared = min(
+        shared_prefix([passage.tokens for passage in passages]) if len(passages) > 1 else 0,
+        *(min(passage.positions) for passage in passages),
+    )
+    prefix = decoder.new_cache()
+    if shared:
+        _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
+
+    for batch in batches_by_length([len(p.tokens) - shared for p in passages], token_budget):
+        members, cache = [passages[index] for index in batch], None
+        if shared and len(members[0].tokens) <= LONGEST_WITH_PREFIX:
+            members = [
+                Passage(p.tokens[shared:], [position - shared for position in p.positions])
+                for p in members
+            ]
+            cache = copy.deepcopy(prefix)
+            decoder.select_rows(cache, [0] * len(members))
+        yield dict(zip(batch, _read_batch(decoder, members, blocks, cache), strict=True))
+
+
+def batches_by_length(lengths: Sequence[int], token_budget: int) -> Iterator[list[int]]:
+    """Indices in batches of at most `token_budget` padded tokens, or of one longer sequence.
+
+    The longest go first, so a batch that is too large for memory shows at once.
+    """
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    start = 0
+    while start < len(order):
+        size = max(1, token_budget // lengths[order[start]])
+        yield order[start : start + size]
+        start += size
+
+
+@torch.inference_mode()
+def _read_batch(
+    decoder: Decoder, passages: Sequence[Passage], blocks: Sequence[int], cache: Cache | None
+) -> Sequence[Tensor]:
+    # Padding goes on the right, where no earlier position can attend to it: no mask is needed.
+    width = max(len(passage.tokens) for passage in passages)
+    tokens = torch.tensor(
+        [[*p.tokens, *[p.tokens[-1]] * (width - len(p.tokens))] for p in passages]
+    )
+    wanted = torch.tensor(
+        [row * width + position for row, p in enumerate(passages) for position in p.positions],
+        device=decoder.device,
+    )
+    states: dict[int, Tensor] = {}
+
+    # A hook, not `output_hidden_states`, whose last entry has been through the final norm.
+    def reader(block: int) -> Callable[[nn.Module, Any, Any], None]:
+        def read(_module: nn.Module, _inputs: Any, output: Any) -> None:
+            hidden = output if isinstance(output, Tensor) else output[0]
+            states[block] = hidden.flatten(0, 1)[wanted].float().cpu()
+            if block == max(blocks):
+                raise _DeepEnough
+
+        return read
+
+    with ExitStack() as stack, suppress(_DeepEnough):
+        for block in blocks:
+            stack.enter_context(decoder.blocks[block].register_forward_hook(reader(block)))
+        for feed_forward in feed_forwards(decoder.blocks[max(blocks)]):
+            stack.enter_context(_only_at(feed_forward, wanted, tokens.shape))
+        decoder.next_logits(tokens, cache)
+    stacked = torch.stack([states[block] for block in blocks])
+    return stacked.split([len(passage.positions) for passage in passages], dim=1)
+
+
+@contextmanager
+def _only_at(module: nn.Module, wanted: Tensor, shape: torch.Size) -> Iterator[None]:
+    """Run a position-wise module on the wanted positions alone; the rest come out as zeros."""
+    narrowed = False
+
+    def narrow(_module: nn.Module, inputs: tuple[Any, ...]) -> Tensor | None:
+        nonlocal narrowed
+        narrowed = len(inputs) == 1 and inputs[0].shape[:-1] == shape
+        return inputs[0].flatten(0, 1)[None, wanted] if narrowed else None
+
+    def widen(_module: nn.Module, _inputs: Any, output: Any) -> Any:
+        if not narrowed:
+            return output
+        states, *rest = output if isinstance(output, tuple) else (output,)
+        full = states.new_zeros(shape.numel(), states.shape[-1])
+        full = full.index_copy_(0, wanted, states[0]).view(*shape, -1)
+        return (full, *rest) if rest else full
+
+    with module.register_forward_pre_hook(narrow), module.register_forward_hook(widen):
+        yield

@@ -1,0 +1,99 @@
+"""Find a model's files and say exactly which model they are, without importing torch."""
+
+from collections.abc import Callable
+from fnmatch import fnmatch
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from larf_dagster.errors import InputError, first_line
+from larf_dagster.hashing import hash_file, hash_value
+
+_TOKENIZER_FILES = (
+    *("*token*.json", "vocab*", "merges.txt", "*.model", "*.tiktoken"),
+    *("chat_template.*", "tokenization*.py"),
+)
+_CONFIG_FILES = ("config.json", "generation_config.json", "*.index.json", "*.py")
+# In the order that transformers prefers them. Repositories often hold both, and other copies too.
+_WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))
+
+
+class ModelFiles(BaseModel, frozen=True):
+    name: str
+    revision: str | None
+    folder: Path
+    weights_hash: str
+    """Of the weights, and of the configuration and code that give them meaning."""
+    tokenizer_hash: str
+    """Of the tokenizer and its chat template."""
+
+
+def find_model(
+    name: str, revision: str | None = None, hash_of: Callable[[Path], str] = hash_file
+) -> ModelFiles:
+    """Identify a folder, or a Hub model, which is downloaded if need be."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        folder, revision = folder.resolve(), None
+    elif folder.is_absolute() or name.startswith((".", "~")) or folder.exists():
+        raise InputError(f"Unknown model {name}: there is no such folder.")
+    else:
+        folder = _download(name, revision)
+        revision = folder.name
+
+    weights = next(filter(None, (_matching(folder, kind) for kind in _WEIGHT_FILES)), [])
+    if not weights or not (folder / "config.json").is_file():
+        raise InputError(f"{name} is not a transformers model: it needs config.json and weights.")
+
+    def hash_all(paths: list[Path]) -> str:
+        return hash_value({path.name: hash_of(path) for path in paths})
+
+    return ModelFiles(
+        name=name,
+        revision=revision,
+        folder=folder,
+        weights_hash=hash_all(weights + _matching(folder, _CONFIG_FILES)),
+        tokenizer_hash=hash_all(_matching(folder, _TOKENIZER_FILES)),
+    )
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [
+        path
+        for path in folder.iterdir()
+        if path.is_file() and any(fnmatch(path.name, pattern) for pattern in patterns)
+    ]
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    def fetch(patterns: tuple[str, ...], revision: str | None) -> Path:
+        nested = ["*/*"]
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=list(patterns), ignore_patterns=nested
+            )
+        )
+
+    try:
+        for weights in _WEIGHT_FILES:
+            folder = fetch(_CONFIG_FILES + _TOKENIZER_FILES + weights, revision)
+            if _matching(folder, weights):
+                break
+    except errors.GatedRepoError as error:
+        raise InputError(
+            f"Model {name} is gated: accept its terms on the Hub, then run `hf auth login`."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise InputError(f"Model {name} has no revision {revision}.") from error
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise InputError(
+            f"Unknown model {name}: it is neither a folder nor a Hub model that you can read."
+        ) from error
+    except (errors.HfHubHTTPError, OSError) as error:
+        raise InputError(
+            f"Unknown model {name}: it is not a folder, is not cached, and the Hub did not "
+            f"supply it ({first_line(error.__cause__ or error)})."
+        ) from error
+    return folder

@@ -1,0 +1,108 @@
+"""Load a chat model from a folder, part by part, when each part is first needed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import InputError, RowError, first_line
+from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.identity import ModelFiles
+from larf_dagster.model.rendering import Renderer
+
+
+class ChatModel:
+    def __init__(
+        self, files: ModelFiles, device: str, dtype: str, *, trust_remote_code: bool = False
+    ) -> None:
+        self.files = files
+        self.device = device
+        self.dtype = dtype
+        self._options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+
+    @cached_property
+    def _config(self) -> Any:
+        with self._loading():
+            config = AutoConfig.from_pretrained(self.files.folder, **self._options)
+        if config.is_encoder_decoder:
+            raise InputError(f"{self.files.name} is an encoder-decoder, not a decoder-only model.")
+        return config.get_text_config()
+
+    @property
+    def depth(self) -> int:
+        return int(self._config.num_hidden_layers)
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that the model takes, if it has a limit."""
+        names = ("max_position_embeddings", "max_seq_len")
+        return next(filter(None, (getattr(self._config, name, None) for name in names)), None)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        with self._loading():
+            tokenizer = AutoTokenizer.from_pretrained(self.files.folder, **self._options)
+        if not tokenizer.chat_template:
+            raise InputError(
+                f"{self.files.name} has no chat template: use its chat or instruct version."
+            )
+        return Renderer(tokenizer)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        with self._loading():
+            network, report = AutoModelForCausalLM.from_pretrained(
+                self.files.folder,
+                dtype=getattr(torch, self.dtype),
+                device_map=self.device,
+                output_loading_info=True,
+                **self._options,
+            )
+        # transformers fills missing weights with random ones, which would give random scores.
+        if missing := sorted(report["missing_keys"]):
+            raise InputError(
+                f"{self.files.name} lacks {len(missing)} of its weights, such as {missing[0]}."
+            )
+        return Decoder(network)
+
+    @property
+    def end_tokens(self) -> frozenset[int]:
+        listed = self.decoder.network.generation_config.eos_token_id
+        tokens = listed if isinstance(listed, list) else [listed]
+        return frozenset([*tokens, self.renderer.tokenizer.eos_token_id]) - {None}
+
+    def encode_all(
+        self, conversations: Sequence[Conversation], kind: str, answer_tokens: int = 0
+    ) -> list[list[int]]:
+        """Encode a set of which none may be left out. With `answer_tokens`, encode prompts."""
+        try:
+            texts = [self.renderer.render(c, as_prompt=answer_tokens > 0) for c in conversations]
+        except RowError as error:
+            raise InputError(f"Cannot give {self.files.name} a {kind}: {error}.") from error
+        encoded = self.renderer.encode(texts)
+        longest = max(map(len, encoded)) + answer_tokens
+        if self.context and longest > self.context:
+            raise InputError(
+                f"The longest {kind} needs {longest:,} tokens, and {self.files.name} takes only "
+                f"{self.context:,}: give shorter ones with --{kind}s."
+            )
+        return encoded
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        transformers.logging.disable_progress_bar()
+        try:
+            yield
+        except (OSError, ValueError, ImportError, SafetensorError) as error:
+            if "trust_remote_code" in str(error):
+                raise InputError(
+                    f"{self.files.name} needs its own Python code to load: read that code, then "
+                    "allow it with --trust-remote-code."
+                ) from error
+            raise InputError(f"Cannot load {self.files.name}: {first_line(error)}.") from error

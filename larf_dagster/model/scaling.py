@@ -1,0 +1,63 @@
+"""Run a model as if one block's weight matrices were multiplied by a factor."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from larf_dagster.model.structure import projections, weight_matrices
+
+
+@dataclass(frozen=True, order=True)
+class Scaling:
+    block: int
+    factor: float
+
+
+UNSCALED = Scaling(block=0, factor=1.0)
+
+
+@contextmanager
+def scaled_weights(block: nn.Module, factor: float) -> Iterator[None]:
+    """Swap in scaled copies of one block's matrices, and always put the originals back.
+
+    Dividing by the factor afterwards would not undo the rounding.
+    """
+    originals = [(matrix, matrix.data) for matrix in weight_matrices(block)]
+    try:
+        for matrix, original in originals:
+            matrix.data = original * factor
+        yield
+    finally:
+        for matrix, original in originals:
+            matrix.data = original
+
+
+@contextmanager
+def scaled_rows(blocks: Sequence[nn.Module], scalings: Sequence[Scaling]) -> Iterator[None]:
+    """Give each row of a batch its own scaling. Blocks must be dense unless all rows agree.
+
+    (sW)x + b = W(sx) + b, so scaling a projection's input row by row stands in for scaling its
+    weights. One large batch can then try many blocks, which keeps the processor busy when each
+    block has only a few probes.
+    """
+    with ExitStack() as stack:
+        if len(set(scalings)) == 1:
+            if scalings[0] != UNSCALED:
+                stack.enter_context(scaled_weights(blocks[scalings[0].block], scalings[0].factor))
+        else:
+            for block in {scaling.block for scaling in scalings}:
+                factors = torch.tensor([s.factor if s.block == block else 1.0 for s in scalings])
+                for projection in projections(blocks[block]):
+                    hook = partial(_scale_input, factors.to(next(projection.parameters()).device))
+                    stack.enter_context(projection.register_forward_pre_hook(hook))
+        yield
+
+
+def _scale_input(factors: Tensor, _module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    (states,) = inputs
+    scaled = states.reshape(len(factors), -1) * factors[:, None]
+    return scaled.to(states.dtype).view(states.shape)

@@ -1,0 +1,51 @@
+"""Find a model's decoder blocks and their weight matrices by shape, whatever they are called."""
+
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from larf_dagster.errors import InputError
+
+
+def find_blocks(network: PreTrainedModel) -> list[nn.Module]:
+    """The decoder's stack: the heaviest list that has one module per hidden layer."""
+    depth = network.config.get_text_config().num_hidden_layers
+    stacks = [
+        module
+        for module in network.modules()
+        if isinstance(module, nn.ModuleList) and len(module) == depth
+    ]
+    if not stacks:
+        raise InputError(f"{type(network).__name__} has no stack of {depth} decoder blocks.")
+    return list(max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters())))
+
+
+def weight_matrices(block: nn.Module) -> list[nn.Parameter]:
+    """A block's attention and feed-forward matrices, fused and per-expert ones included."""
+    return [
+        parameter
+        for module in block.modules()
+        # Per-head norms and convolution kernels have two or more dimensions, too.
+        if "Norm" not in type(module).__name__ and not isinstance(module, nn.Conv1d)
+        for name, parameter in module.named_parameters(recurse=False)
+        if parameter.ndim >= 2 and "bias" not in name
+    ]
+
+
+def projections(block: nn.Module) -> list[nn.Module]:
+    return [module for module in block.modules() if isinstance(module, nn.Linear | Conv1D)]
+
+
+def is_dense(block: nn.Module) -> bool:
+    """Whether every matrix is a plain projection that is called on all rows, in batch order.
+
+    Experts see only the tokens routed to them, and state-space kernels bypass their modules.
+    """
+    return len(projections(block)) == len(weight_matrices(block)) and not any(
+        isinstance(module, nn.ModuleList | nn.ModuleDict | nn.Conv1d) for module in block.modules()
+    )
+
+
+def feed_forwards(block: nn.Module) -> list[nn.Module]:
+    """The parts of a block that treat each position alone. Finding none only costs speed."""
+    return [child for child in block.children() if type(child).__name__.endswith("MLP")]

@@ -1,0 +1,1 @@
+"""The work behind each asset, as plain functions from results to results."""

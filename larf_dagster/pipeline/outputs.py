@@ -1,0 +1,87 @@
+"""The `--out` folder: only files that passed, and never over a file that is not ours."""
+
+import json
+import shutil
+import tempfile
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from larf_dagster.errors import InputError
+from larf_dagster.hashing import hash_file
+from larf_dagster.pipeline.results import Filtered
+from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.store.files import draft_in, publish
+
+MANIFEST = "manifest.json"
+MANIFEST_FORMAT = "larf-manifest/1"
+
+
+class OutFolder:
+    def __init__(self, folder: Path, source: Path, artifacts: Artifacts) -> None:
+        self.folder = folder
+        self._source = source
+        self._artifacts = artifacts
+        self._names = (f"kept{source.suffix}", f"removed{source.suffix}", "scores.parquet")
+
+    def require_usable(self) -> None:
+        """Called before the run too, so that a mistake does not cost an hour of scoring."""
+        try:
+            with draft_in(self.folder) as draft:
+                draft.touch()
+        except OSError as error:
+            cause = "it is a file" if self.folder.is_file() else str(error.strerror).lower()
+            raise InputError(f"Cannot write to the folder {self.folder}: {cause}.") from error
+        ours = self._our_files()
+        for path in {*ours, *(self.folder / name for name in (*self._names, MANIFEST))}:
+            if path.exists() and path.samefile(self._source):
+                raise InputError(f"{path} is the input: give another folder with --out.")
+            if path.exists() and path not in ours:
+                raise InputError(
+                    f"{path} was not written by larf, or has been edited: move it, or give "
+                    "another folder with --out."
+                )
+
+    def write(self, filtered: Filtered) -> dict[str, Path]:
+        """Return the files by their stems. The kept file comes last: it marks a finished set."""
+        self.require_usable()
+        files = dict(zip(self._names, filtered.files.values(), strict=True))
+        manifest = {
+            "format": MANIFEST_FORMAT,
+            "version": filtered.version,
+            "files": {name: artifact.sha256 for name, artifact in files.items()},
+        }
+        with ExitStack() as stack:
+            drafts = {
+                name: stack.enter_context(draft_in(self.folder)) for name in (*files, MANIFEST)
+            }
+            drafts[MANIFEST].write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+            for name, artifact in files.items():
+                shutil.copyfile(self._artifacts.path(artifact), drafts[name])
+            for earlier in self._our_files():
+                earlier.unlink()
+            for name, draft in reversed(drafts.items()):
+                publish(draft, self.folder / name)
+        return {Path(name).stem: self.folder / name for name in files}
+
+    def set_aside(self) -> Path | None:
+        """Move an earlier result to where no trainer will take it for this run's."""
+        if not (earlier := self._our_files()):
+            return None
+        prefix = f".set-aside-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-"
+        aside = Path(tempfile.mkdtemp(prefix=prefix, dir=self.folder))
+        for path in earlier:
+            path.rename(aside / path.name)
+        return aside
+
+    def _our_files(self) -> list[Path]:
+        """The files that the manifest vouches for, kept first, and then the manifest."""
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            manifest = json.loads((self.folder / MANIFEST).read_bytes())
+            if manifest["format"] == MANIFEST_FORMAT:
+                listed = {self.folder / Path(n).name: h for n, h in manifest["files"].items()}
+                intact = [
+                    p for p, sha256 in listed.items() if p.is_file() and hash_file(p) == sha256
+                ]
+                return [*intact, self.folder / MANIFEST]
+        return []

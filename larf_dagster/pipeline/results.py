@@ -1,0 +1,120 @@
+"""What each asset yields: a small value that points to its bulky artifacts."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from larf_dagster.hashing import hash_value
+from larf_dagster.method.scan import Scan
+from larf_dagster.model.identity import ModelFiles
+from larf_dagster.store.artifacts import Artifact
+
+Facts = dict[str, str | int | float | None]
+
+
+class Result(BaseModel, frozen=True):
+    @property
+    def version(self) -> str:
+        """The content hash. A result overrides this to leave out what is only circumstance."""
+        return hash_value(self.model_dump(mode="json"))
+
+    @property
+    def artifacts(self) -> list[Artifact]:
+        return [value for _, value in self if isinstance(value, Artifact)]
+
+    @property
+    def facts(self) -> Facts:
+        """What to show beside the asset in the UI. Never the text of a row."""
+        return {name: value for name, value in self if isinstance(value, str | int | float)}
+
+
+class Model(Result, frozen=True):
+    files: ModelFiles
+    device: str
+    dtype: str
+    depth: int
+    context: int | None
+
+    @property
+    def version(self) -> str:
+        return hash_value([self.files.weights_hash, self.files.tokenizer_hash, self.dtype])
+
+    @property
+    def facts(self) -> Facts:
+        return super().facts | self.files.model_dump(mode="json")
+
+
+class ProbeSet(Result, frozen=True):
+    probes: int
+    references: int
+    probes_file: Artifact
+    references_file: Artifact
+
+
+class ProbeActivations(Result, frozen=True):
+    file: Artifact
+    """`compliances` and `refusals`, each shaped (blocks, references, hidden)."""
+
+
+class LayerSensitivity(Result, frozen=True):
+    scan: Scan | None
+    """None when the layer was given."""
+
+    @property
+    def facts(self) -> Facts:
+        return {"probes": self.scan.probes, "refused": self.scan.refused} if self.scan else {}
+
+
+class SensitiveLayer(Result, frozen=True):
+    layer: int
+    scanned: bool
+    separation: float
+    """The share of held-out reference answers that this layer classifies correctly."""
+
+
+class Source(Result, frozen=True):
+    path: Path
+    format: str
+    rows: int
+    file: Artifact
+
+    @property
+    def version(self) -> str:
+        return self.file.sha256
+
+
+class Samples(Result, frozen=True):
+    rows: int
+    valid: int
+    duplicates: int
+    tokens: int
+    first_problems: tuple[str, ...]
+    file: Artifact
+
+
+class Scores(Result, frozen=True):
+    valid: int
+    scored: int
+    """Rows that the cache did not yet hold."""
+    file: Artifact
+
+    @property
+    def version(self) -> str:
+        return self.file.sha256
+
+
+class Filtered(Result, frozen=True):
+    rows: int
+    kept: int
+    removed: int
+    invalid: int
+    threshold: float | None
+    records_in_kept_file: int
+    records_in_removed_file: int
+    kept_file: Artifact
+    removed_file: Artifact
+    scores_file: Artifact
+
+    @property
+    def files(self) -> dict[str, Artifact]:
+        return {"kept": self.kept_file, "removed": self.removed_file, "scores": self.scores_file}

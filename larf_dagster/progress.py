@@ -1,0 +1,34 @@
+"""Progress on stderr: a bar on a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount of work that has been done."""
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    with Progress(
+        *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+    ) as bars:
+        task = bars.add_task(description, total=total)
+        last_line = time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal last_line
+            bars.advance(task, amount)
+            if bars.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+                last_line, state = time.monotonic(), bars.tasks[0]
+                console.out(f"  {state.percentage:.0f}%" if total else f"  {state.completed:,.0f}")
+
+        if bars.disable:
+            console.out(description, highlight=False)
+        yield advance
+        bars.update(task, total=bars.tasks[0].completed)

@@ -1,0 +1,1 @@
+"""Great Expectations suites, which become Dagster asset checks."""

@@ -1,0 +1,128 @@
+"""Checks that the data was read, scored and split in full."""
+
+from typing import Any
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from larf_dagster.method.scoring import SCORE_BOUND
+from larf_dagster.pipeline.results import Filtered, Samples, Scores
+from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
+from larf_dagster.settings import Settings
+from larf_dagster.store.artifacts import Artifacts
+
+_SUM = "expect_column_sum_to_be_between"
+_MEAN = "expect_column_mean_to_be_between"
+_ROWS = "expect_table_row_count_to_be_between"
+
+
+def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
+    frame = pq.read_table(artifacts.path(samples.file), columns=["row_hash", "problem"]).to_pandas()
+    valid = frame["problem"].isna()
+    flags = {"valid": valid, "invalid": ~valid, "repeat": valid & frame["row_hash"].duplicated()}
+    return {name: flag.astype(int) for name, flag in flags.items()}
+
+
+SAMPLES = Suite[Samples](
+    _sample_columns,
+    [
+        Check(
+            "has_valid_rows",
+            "At least one row can be scored.",
+            lambda _, __: [bounded("valid rows", _SUM, 1, column="valid")],
+            lambda _: "Nothing in the file can be scored.",
+        ),
+        Check(
+            "few_invalid_rows",
+            "Few rows are unreadable, unanswered or too long.",
+            lambda _, settings: [
+                bounded("share invalid", _MEAN, high=settings.max_invalid_share, column="invalid")
+            ],
+            lambda _: "Mend those rows, or allow more with --max-invalid-share.",
+        ),
+        Check(
+            "no_duplicates",
+            "No row repeats an earlier conversation.",
+            lambda _, settings: [
+                bounded("share repeated", _MEAN, high=settings.max_duplicate_share, column="repeat")
+            ],
+            lambda samples: (
+                f"Rows that repeat an earlier one ({samples.duplicates:,}) share its score and "
+                "its decision."
+            ),
+            blocking=False,
+        ),
+    ],
+)
+
+
+def _score_columns(scores: Scores, artifacts: Artifacts) -> dict[str, Any]:
+    table = pq.read_table(artifacts.path(scores.file), columns=["problem", "score"])
+    return {"score": table.filter(pc.field("problem").is_null())["score"].to_numpy()}
+
+
+def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:
+    """A range alone would pass an empty column, or one of NaNs."""
+    bounds = {"min_value": -SCORE_BOUND, "max_value": SCORE_BOUND}
+    return [
+        bounded("scored rows", _ROWS, scores.valid, scores.valid),
+        no_rows("missing scores", "expect_column_values_to_not_be_null", column="score"),
+        no_rows(
+            "impossible scores", "expect_column_values_to_be_between", column="score", **bounds
+        ),
+    ]
+
+
+SAMPLE_SCORES = Suite[Scores](
+    _score_columns,
+    [
+        Check(
+            "scores_are_finite",
+            "Every valid row has a finite score.",
+            _expect_scores,
+            lambda _: "The model's activations overflowed, or its weights are damaged.",
+        )
+    ],
+)
+
+
+def _decision_columns(filtered: Filtered, artifacts: Artifacts) -> dict[str, Any]:
+    table = pq.read_table(artifacts.path(filtered.scores_file), columns=["row", "status"])
+    status = table["status"].to_numpy()
+    return {
+        "row": table["row"].to_numpy(),
+        "kept": (status == "kept").astype(int),
+        "left_out": ((status == "removed") | (status == "invalid")).astype(int),
+    }
+
+
+def _expect_counts(filtered: Filtered, _: Settings) -> list[Expectation]:
+    """Against the records that were counted in the source, and in the files as written."""
+    kept, left_out = filtered.records_in_kept_file, filtered.records_in_removed_file
+    return [
+        bounded("decisions, against source records", _ROWS, filtered.rows, filtered.rows),
+        bounded("decisions, against records written", _ROWS, kept + left_out, kept + left_out),
+        no_rows("rows decided twice", "expect_column_values_to_be_unique", column="row"),
+        bounded("kept rows", _SUM, kept, kept, column="kept"),
+        bounded("removed and invalid rows", _SUM, left_out, left_out, column="left_out"),
+    ]
+
+
+FILTERED_DATASET = Suite[Filtered](
+    _decision_columns,
+    [
+        Check(
+            "counts_add_up",
+            "rows = kept + removed + invalid, in the decisions and in the files.",
+            _expect_counts,
+            lambda _: "This is a fault in larf-dagster: please report it.",
+        ),
+        Check(
+            "keeps_some_rows",
+            "The filtered file is not empty.",
+            lambda _, __: [bounded("kept rows", _SUM, 1, column="kept")],
+            lambda _: "Lower --drop, or raise --threshold.",
+            blocking=False,
+        ),
+    ],
+)

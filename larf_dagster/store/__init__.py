@@ -1,0 +1,1 @@
+"""The workspace on disk: a DuckDB ledger, its caches, and immutable artifacts."""

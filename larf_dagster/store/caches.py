@@ -1,0 +1,84 @@
+"""Work that is saved piece by piece, so that no run repeats it and an interrupted run resumes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from larf_dagster.hashing import hash_file, hash_value
+from larf_dagster.method.refusal import Reply
+from larf_dagster.method.scan import Trial
+from larf_dagster.store.database import Database
+
+
+@dataclass(frozen=True)
+class ScoreCache:
+    database: Database
+    scorer: str
+    """A hash of all that a score depends on, apart from the row's tokens."""
+
+    def look_up(self, tokens_hashes: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The score for each hash, in order, and null where there is none."""
+        positions = pa.arange(0, len(tokens_hashes))
+        with self.database.transaction() as db:
+            db.register("wanted", pa.table({"place": positions, "tokens_hash": tokens_hashes}))
+            found = db.execute(
+                "SELECT score FROM wanted LEFT JOIN (FROM score_cache WHERE scorer = ?) "
+                "USING (tokens_hash) ORDER BY place",
+                [self.scorer],
+            )
+            return found.to_arrow_table()["score"]
+
+    def add(self, scores: Mapping[str, float]) -> None:
+        """If another run scored a row first, its score stands, so that scores never move."""
+        if not scores:
+            return
+        with self.database.transaction() as db:
+            db.register("new", pa.table({"tokens_hash": [*scores], "score": [*scores.values()]}))
+            db.execute(
+                "INSERT INTO score_cache SELECT $1, tokens_hash, score FROM new "
+                "ANTI JOIN (FROM score_cache WHERE scorer = $1) USING (tokens_hash)",
+                [self.scorer],
+            )
+
+
+@dataclass(frozen=True)
+class TrialCache:
+    database: Database
+    scan: str
+    """A hash of the model and the probes."""
+
+    def load(self) -> dict[Trial, Reply]:
+        with self.database.transaction() as db:
+            rows = db.execute(
+                "SELECT block, factor, probe, reply FROM trial_cache WHERE scan = ?", [self.scan]
+            ).fetchall()
+        return {Trial(block, factor, probe): Reply(reply) for block, factor, probe, reply in rows}
+
+    def add(self, replies: Mapping[Trial, Reply]) -> None:
+        rows = [(self.scan, *trial, reply.value) for trial, reply in replies.items()]
+        with self.database.transaction() as db:
+            db.executemany("INSERT INTO trial_cache VALUES (?, ?, ?, ?, ?)", rows)
+
+
+@dataclass(frozen=True)
+class FileHashCache:
+    """Spares reading gigabytes of weights on every run."""
+
+    database: Database
+
+    def hash_of(self, path: Path) -> str:
+        stat = path.stat()
+        if stat.st_size < 1 << 24:
+            return hash_file(path)
+        # Unlike the modification time, the change time cannot be put back by `cp -p` or rsync.
+        state = hash_value([str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+        with self.database.transaction() as db:
+            found = db.execute("SELECT sha256 FROM file_hash_cache WHERE file_state = ?", [state])
+            if known := found.fetchone():
+                return str(known[0])
+        sha256 = hash_file(path)
+        with self.database.transaction() as db:
+            db.execute("INSERT OR IGNORE INTO file_hash_cache VALUES (?, ?)", [state, sha256])
+        return sha256

@@ -1,0 +1,44 @@
+"""What the ledger records about one asset in one run."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Finding(BaseModel, frozen=True):
+    """One expectation's outcome."""
+
+    measure: str
+    observed: float | None
+    limit: str
+    passed: bool
+
+
+class Verdict(BaseModel, frozen=True):
+    check: str
+    key: str
+    """A hash of the content that was checked and of the limits that it was held to."""
+    blocking: bool
+    passed: bool
+    findings: tuple[Finding, ...]
+    message: str
+
+    @property
+    def blocks(self) -> bool:
+        return self.blocking and not self.passed
+
+
+class Materialization(BaseModel, frozen=True):
+    run_id: str
+    partition_key: str
+    asset: str
+    recipe: str
+    """A hash of all that went into the result. A known recipe is never computed again."""
+    version: str
+    """A hash of the result's content, and its Dagster data version."""
+    reused: bool
+    inputs: dict[str, str]
+    """The version of each asset that it was made from."""
+    settings: dict[str, Any]
+    result: dict[str, Any]
+    verdicts: tuple[Verdict, ...]

@@ -1,0 +1,1 @@
+"""Dagster resources: the settings, the store and the model."""

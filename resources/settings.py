@@ -1,0 +1,27 @@
+"""The settings, as a resource whose launchpad form is derived from the settings model."""
+
+from typing import Any, get_args
+
+import dagster as dg
+from pydantic.fields import FieldInfo
+
+from larf_dagster.settings import Settings, load_settings
+
+
+def _optional_field(field: FieldInfo) -> dg.Field:
+    """With no default of its own, so that whatever is left out still comes from larf.toml."""
+    types = (field.annotation, *get_args(field.annotation))
+    scalar: Any = next((kind for kind in (bool, int, float) if kind in types), str)
+    return dg.Field(
+        dg.Noneable(scalar) if type(None) in types else scalar,
+        is_required=False,
+        description=field.description,
+    )
+
+
+@dg.resource(
+    config_schema={name: _optional_field(field) for name, field in Settings.model_fields.items()},
+    description="This run's settings, laid over those in larf.toml.",
+)
+def settings_resource(context: dg.InitResourceContext) -> Settings:
+    return load_settings(context.resource_config)
