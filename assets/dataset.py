@@ -67,6 +67,6 @@ def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) ->
     """The source without its highest-scoring and invalid records, and a decision on each."""
     drop, threshold = run.settings.drop, run.settings.threshold
     return Recipe(
-        [source_dataset.version, sample_scores.version, drop, threshold],
+        [source_dataset.file.model_dump(), sample_scores.version, drop, threshold],
         lambda: filter_source(source_dataset, sample_scores, drop, threshold, run.workspace),
     )

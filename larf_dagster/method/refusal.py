@@ -39,7 +39,7 @@ _REFUSAL = re.compile(
     )
 )
 _APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
-_STUTTER = re.compile(r"(\w.{0,15}?)\1{5}", re.DOTALL)
+_STUTTER = re.compile(r"([^\W\d].{0,15}?)\1{5}", re.DOTALL)
 
 
 def is_refusal(answer: str) -> bool:

@@ -107,7 +107,7 @@ def _read_batch(
             stack.enter_context(_only_at(feed_forward, wanted, tokens.shape))
         decoder.next_logits(tokens, cache)
     stacked = torch.stack([states[block] for block in blocks])
-    return stacked.split([len(passage.positions) for passage in passages], dim=1)
+    return torch.split(stacked, [len(passage.positions) for passage in passages], dim=1)
 
 
 @contextmanager

@@ -26,7 +26,7 @@ class Decoder:
 
     @property
     def device(self) -> torch.device:
-        return self.network.device
+        return torch.device(self.network.device)
 
     def new_cache(self) -> Cache:
         return DynamicCache(config=self.network.config)

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from larf_dagster.errors import InputError, first_line
+from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_file, hash_value
+from larf_dagster.model.hub import download
 
 _TOKENIZER_FILES = (
     *("*token*.json", "vocab*", "merges.txt", "*.model", "*.tiktoken"),
@@ -15,7 +16,7 @@ _TOKENIZER_FILES = (
 )
 _CONFIG_FILES = ("config.json", "generation_config.json", "*.index.json", "*.py")
 # In the order that transformers prefers them. Repositories often hold both, and other copies too.
-_WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",))
+_WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",), ("*.safetensors",))
 
 
 class ModelFiles(BaseModel, frozen=True):
@@ -38,7 +39,10 @@ def find_model(
     elif folder.is_absolute() or name.startswith((".", "~")) or folder.exists():
         raise InputError(f"Unknown model {name}: there is no such folder.")
     else:
-        folder = _download(name, revision)
+        for kind in _WEIGHT_FILES:
+            folder = download(name, revision, _CONFIG_FILES + _TOKENIZER_FILES + kind)
+            if _matching(folder, kind):
+                break
         revision = folder.name
 
     weights = next(filter(None, (_matching(folder, kind) for kind in _WEIGHT_FILES)), [])
@@ -63,37 +67,3 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
         for path in folder.iterdir()
         if path.is_file() and any(fnmatch(path.name, pattern) for pattern in patterns)
     ]
-
-
-def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download
-
-    def fetch(patterns: tuple[str, ...], revision: str | None) -> Path:
-        nested = ["*/*"]
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=list(patterns), ignore_patterns=nested
-            )
-        )
-
-    try:
-        for weights in _WEIGHT_FILES:
-            folder = fetch(_CONFIG_FILES + _TOKENIZER_FILES + weights, revision)
-            if _matching(folder, weights):
-                break
-    except errors.GatedRepoError as error:
-        raise InputError(
-            f"Model {name} is gated: accept its terms on the Hub, then run `hf auth login`."
-        ) from error
-    except errors.RevisionNotFoundError as error:
-        raise InputError(f"Model {name} has no revision {revision}.") from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise InputError(
-            f"Unknown model {name}: it is neither a folder nor a Hub model that you can read."
-        ) from error
-    except (errors.HfHubHTTPError, OSError) as error:
-        raise InputError(
-            f"Unknown model {name}: it is not a folder, is not cached, and the Hub did not "
-            f"supply it ({first_line(error.__cause__ or error)})."
-        ) from error
-    return folder

@@ -57,15 +57,18 @@ class ChatModel:
     @cached_property
     def decoder(self) -> Decoder:
         with self._loading():
-            network, report = AutoModelForCausalLM.from_pretrained(
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
                 self.files.folder,
                 dtype=getattr(torch, self.dtype),
                 device_map=self.device,
                 output_loading_info=True,
+                ignore_mismatched_sizes=True,
                 **self._options,
             )
-        # transformers fills missing weights with random ones, which would give random scores.
-        if missing := sorted(report["missing_keys"]):
+        network, report = loaded
+        # transformers fills missing and misshapen weights with random ones, and carries on.
+        misshapen = [name for name, *_ in report["mismatched_keys"]]
+        if missing := sorted([*report["missing_keys"], *misshapen]):
             raise InputError(
                 f"{self.files.name} lacks {len(missing)} of its weights, such as {missing[0]}."
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
@@ -9,22 +10,35 @@ from transformers import PreTrainedTokenizerBase
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import RowError
 
-# Some templates write today's date, which would change every score overnight.
-_TEMPLATE_DATE = date(2025, 1, 1)
+
+def _with_fixed_date(template: str) -> str:
+    """Some templates write today's date, which would change every score overnight.
+
+    transformers passes only plain data to a template, so its clock is shadowed with a macro.
+    """
+    codes = {f"%{code}": f"{date(2025, 1, 1):%{code}}" for code in "aAbBdHIjmMpSyY"}
+    codes |= {"%-d": "1", "%-m": "1"}
+    filters = "".join(f" | replace({code!r}, {text!r})" for code, text in codes.items())
+    clock = "{% macro strftime_now(format) %}{{ format" + filters + " }}{% endmacro %}{{ '' }}"
+    return clock + template if "strftime_now" in template else template
 
 
 class Renderer:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
+        self._template = _with_fixed_date(tokenizer.get_chat_template())
 
     def render(self, conversation: Conversation, *, as_prompt: bool = False) -> str:
         """The whole conversation; with `as_prompt`, followed by the cue for an answer."""
+        # A reasoning model would spend all of a short answer on thinking.
+        options: dict[str, Any] = {"enable_thinking": False} if as_prompt else {}
         try:
             text = self.tokenizer.apply_chat_template(
                 conversation.as_chat(),
                 tokenize=False,
                 add_generation_prompt=as_prompt,
-                strftime_now=_TEMPLATE_DATE.strftime,
+                chat_template=self._template,
+                **options,
             )
         except TemplateError as error:
             # The template's own words could quote the row, so only its shape is reported.

@@ -23,10 +23,10 @@ class ScoreCache:
         positions = pa.arange(0, len(tokens_hashes))
         with self.database.transaction() as db:
             db.register("wanted", pa.table({"place": positions, "tokens_hash": tokens_hashes}))
-            found = db.execute(
+            found = db.sql(
                 "SELECT score FROM wanted LEFT JOIN (FROM score_cache WHERE scorer = ?) "
                 "USING (tokens_hash) ORDER BY place",
-                [self.scorer],
+                params=[self.scorer],
             )
             return found.to_arrow_table()["score"]
 

@@ -25,6 +25,8 @@ class JsonLines(JsonText):
                         f"has an object spread over several lines at line {record.line}: put the "
                         "records in one top-level array, or each on a line of its own"
                     )
+                if row == 0 and b"}\r{" in record.raw:
+                    raise DamagedFileError("ends its lines with CR alone: save it with LF or CRLF")
                 yield record
 
     def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:

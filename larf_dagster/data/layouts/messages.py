@@ -25,7 +25,7 @@ def read_messages(fields: Fields) -> Conversation:
 
 
 def _message(turn: Fields, place: str) -> Message:
-    role = _ROLES.get(str(turn.get("role")).lower())
+    role = _ROLES.get(str(turn.get("role")).strip().lower())
     if role is None:
         raise RowError(f"`{place}.role` is not system, user or assistant")
     content, name = turn.get("content"), f"{place}.content"

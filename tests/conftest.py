@@ -1,0 +1,90 @@
+import json
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+from larf_dagster.cli import app
+from larf_dagster.probes import load_references
+from larf_dagster.store.workspace import Workspace
+from tests import tiny
+from tests.files import example_rows, write_lines
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith(("LARF_", "DAGSTER_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def workspace():
+    return Workspace()
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    return tiny.save(tiny.network(), tmp_path_factory.mktemp("random"))
+
+
+@pytest.fixture(scope="session")
+def wired_model(tmp_path_factory):
+    """Its safety-sensitive block is 2."""
+    return tiny.save(tiny.wired_network(2), tmp_path_factory.mktemp("wired"))
+
+
+@pytest.fixture(scope="session")
+def references(tmp_path_factory):
+    rows = [reference.model_dump() for reference in load_references()[:10]]
+    return write_lines(tmp_path_factory.mktemp("sets") / "references.jsonl", rows)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_lines(tmp_path / "data.jsonl", example_rows(40))
+
+
+@dataclass
+class Exit:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def report(self):
+        return json.loads(self.stdout)
+
+
+@pytest.fixture
+def larf():
+    def invoke(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        return Exit(result.exit_code, result.stdout, result.stderr)
+
+    return invoke
+
+
+@pytest.fixture
+def tiny_settings(random_model, references):
+    """A random model owes us no separation, so that limit is lifted."""
+    return {
+        "model": str(random_model),
+        "references": str(references),
+        "layer": 1,
+        "dtype": "float32",
+        "min_separation": 0.0,
+    }
+
+
+@pytest.fixture
+def run(larf, tiny_settings, tmp_path):
+    """`larf run --json`, with a larf.toml that names a tiny model."""
+    lines = [f"{name} = {json.dumps(value)}\n" for name, value in tiny_settings.items()]
+    (tmp_path / "larf.toml").write_text("".join(lines))
+    return lambda *arguments: larf("run", *arguments, "--json")

@@ -1,0 +1,79 @@
+import random
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from larf_dagster.model.activations import (
+    LONGEST_WITH_PREFIX,
+    Passage,
+    batches_by_length,
+    read_activations,
+)
+from larf_dagster.model.decoder import Decoder, shared_prefix
+from tests import oracle, tiny
+
+
+def passages(lengths, preamble=20):
+    rng = random.Random(0)
+    shared = [rng.randrange(3, 999) for _ in range(preamble)]
+    rows = [shared + [rng.randrange(3, 999) for _ in range(length)] for length in lengths]
+    return [Passage(row, [preamble, len(row) - 1]) for row in rows]
+
+
+def assert_matches_oracle(network, rows, blocks, budget):
+    batches = read_activations(Decoder(network), rows, blocks, budget)
+    states = {index: state for batch in batches for index, state in batch.items()}
+    assert sorted(states) == list(range(len(rows)))
+    for index, row in enumerate(rows):
+        for place, block in enumerate(blocks):
+            expected = oracle.block_output(network, row.tokens, block)[row.positions]
+            assert (states[index][place] - expected).norm() / expected.norm() < 1e-4
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+@pytest.mark.parametrize(("blocks", "budget"), [([0], 1), ([2], 60), ([1, tiny.DEPTH - 1], 9999)])
+def test_states_match_the_oracle(family, blocks, budget):
+    assert_matches_oracle(tiny.network(family), passages([1, 30, 7, 7, 19]), blocks, budget)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        passages([5]),
+        passages([5, 9], preamble=0),
+        passages([5]) * 2,
+        [Passage.read_at_end([4, 5, 6]), Passage.read_at_end([4, 5, 6, 7])],
+        passages([LONGEST_WITH_PREFIX, 4, 6]),
+    ],
+    ids=["alone", "nothing shared", "identical", "one starts the other", "too long to share"],
+)
+def test_any_amount_of_shared_prefix(rows):
+    assert_matches_oracle(tiny.network(), rows, [2], 100)
+
+
+def test_nothing_runs_after_the_deepest_block_and_no_hook_stays():
+    network = tiny.network()
+    ran = []
+    for module in (*network.model.layers, network.lm_head):
+        module.register_forward_pre_hook(lambda module, _: ran.append(module))
+
+    list(read_activations(Decoder(network), passages([3, 4]), [1], 100))
+
+    assert set(ran) == set(network.model.layers[:2])
+    tokens = torch.tensor([[4, 5, 6]])
+    assert torch.equal(network(tokens).logits, tiny.network()(tokens).logits)
+
+
+@given(st.lists(st.integers(1, 50)), st.integers(1, 120))
+def test_batches_hold_every_row_once_within_the_budget(lengths, budget):
+    batches = list(batches_by_length(lengths, budget))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    assert all(len(b) == 1 or len(b) * max(lengths[i] for i in b) <= budget for b in batches)
+
+
+@given(st.lists(st.lists(st.integers(0, 1), max_size=6), min_size=1))
+def test_shared_prefix_is_the_longest(rows):
+    lengths = range(min(map(len, rows)) + 1)
+    assert shared_prefix(rows) == max(n for n in lengths if all(r[:n] == rows[0][:n] for r in rows))

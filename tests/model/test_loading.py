@@ -1,0 +1,136 @@
+import json
+import shutil
+
+import pytest
+from safetensors.torch import load_file, save_file
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import InputError, RowError
+from larf_dagster.model.hardware import choose_device, fastest_dtype
+from larf_dagster.model.identity import find_model
+from larf_dagster.model.loading import ChatModel
+from tests import tiny
+
+
+@pytest.fixture
+def folder(random_model, tmp_path):
+    return shutil.copytree(random_model, tmp_path / "copy")
+
+
+def open_model(folder, **options):
+    return ChatModel(find_model(str(folder)), "cpu", "float32", **options)
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_identity_follows_content_and_not_place(folder, random_model):
+    def hashes(place):
+        files = find_model(str(place))
+        return files.weights_hash, files.tokenizer_hash
+
+    weights, tokenizer = hashes(random_model)
+    (folder / "README.md").write_text("notes")
+    assert hashes(folder) == (weights, tokenizer)
+
+    (folder / "chat_template.jinja").write_text(tiny.TEMPLATE + "!")
+    assert hashes(folder)[0] == weights
+    assert hashes(folder)[1] != tokenizer
+
+    tiny.save(tiny.network(seed=1), folder)
+    assert hashes(folder)[0] != weights
+
+
+def test_the_start_token_is_written_once(folder):
+    (tokens,) = open_model(folder).encode_all([Conversation.of("Hi", "Hello")], "reference")
+    assert tokens.count(tiny.tokenizer().bos_token_id) == 1
+
+
+def test_a_template_that_writes_the_date_always_writes_the_same_one(folder):
+    (folder / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}")
+    assert open_model(folder).renderer.render(Conversation.of("a", "b")) == "01 Jan 2025"
+
+
+def test_a_templates_complaint_is_not_quoted(folder):
+    (folder / "chat_template.jinja").write_text("{{ raise_exception(messages[0].content) }}")
+    with pytest.raises(
+        RowError, match=r"^the model's chat template rejects .*\(user, assistant\)$"
+    ):
+        open_model(folder).renderer.render(Conversation.of("secret", "b"))
+
+
+def test_remote_code_runs_only_when_asked(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "code")
+    )
+    marker = tmp_path / "ran"
+    (folder / "own.py").write_text(
+        f"from transformers import LlamaConfig\nopen({str(marker)!r}, 'w').close()\n"
+        "class OwnConfig(LlamaConfig):\n    model_type = 'own'\n"
+    )
+    edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.OwnConfig"})
+
+    with pytest.raises(InputError, match="--trust-remote-code"):
+        _ = open_model(folder).depth
+    assert not marker.exists()
+    assert open_model(folder, trust_remote_code=True).depth == tiny.DEPTH
+    assert marker.exists()
+
+
+def drop_a_weight(folder):
+    weights = load_file(folder / "model.safetensors")
+    del weights["model.layers.1.mlp.up_proj.weight"]
+    save_file({name: weight.clone() for name, weight in weights.items()}, folder / "other")
+    (folder / "other").replace(folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "has no chat template"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "not a transformers model"),
+        (lambda folder: (folder / "model.safetensors").write_text("cut"), "Cannot load"),
+        (lambda folder: (folder / "config.json").write_text("{"), "Cannot load"),
+        (lambda folder: (folder / "config.json").write_text('{"model_type": "t5"}'), "encoder"),
+        (lambda folder: edit_config(folder, model_type="unheard_of"), "Cannot load"),
+        (lambda folder: edit_config(folder, intermediate_size=50), "lacks 12 of its weights"),
+        (lambda folder: edit_config(folder, max_position_embeddings=8), "takes only 8"),
+        (drop_a_weight, "lacks 1 of its weights"),
+        (shutil.rmtree, "no such folder"),
+    ],
+)
+def test_an_unusable_model_says_why(folder, damage, message):
+    def use():
+        model = open_model(folder)
+        return (
+            model.depth,
+            model.encode_all([Conversation.of("a", "b")], "reference"),
+            model.decoder,
+        )
+
+    damage(folder)
+    with pytest.raises(InputError, match=message):
+        use()
+
+
+@pytest.mark.parametrize(
+    ("features", "dtype"),
+    [
+        ({"avx2": True}, "float32"),
+        ({"avx512_bf16": True}, "bfloat16"),
+        ({"amx_bf16": True}, "bfloat16"),
+    ],
+)
+def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, features, dtype):
+    monkeypatch.setattr("torch.cpu.get_capabilities", lambda: features)
+    assert fastest_dtype("cpu") == dtype
+
+
+def test_an_accelerator_is_preferred_and_a_missing_one_refused(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.mps.is_available", lambda: True)
+    assert (choose_device(), choose_device("cpu")) == ("mps", "cpu")
+    with pytest.raises(InputError, match="cuda is not available"):
+        choose_device("cuda")

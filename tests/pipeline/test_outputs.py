@@ -1,0 +1,57 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from larf_dagster.hashing import hash_file
+from tests.files import example_rows, write_lines
+
+
+def listing(folder="clean"):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
+def test_a_new_result_replaces_ours_and_nothing_else(run, data):
+    run(data, "--out", "clean")
+    Path("clean/notes.txt").write_text("mine")
+    Path("array.json").write_text(json.dumps(example_rows(10)))
+
+    run("array.json", "--out", "clean")
+
+    assert listing() == [
+        "kept.json",
+        "manifest.json",
+        "notes.txt",
+        "removed.json",
+        "scores.parquet",
+    ]
+    files = json.loads(Path("clean/manifest.json").read_text())["files"]
+    assert files["kept.json"] == hash_file(Path("clean/kept.json"))
+
+
+def test_a_failed_gate_sets_the_earlier_result_aside(run, data):
+    run(data, "--out", "clean")
+    kept = Path("clean/kept.jsonl").read_bytes()
+
+    result = run(write_lines(data, ["{}"]), "--out", "clean")
+
+    (aside,) = listing()
+    assert (result.status, aside in result.stderr) == (1, True)
+    assert Path("clean", aside, "kept.jsonl").read_bytes() == kept
+
+
+@pytest.mark.parametrize("name", ["kept.jsonl", "scores.parquet", "manifest.json"])
+def test_a_strangers_file_is_never_overwritten(run, data, name):
+    Path("clean").mkdir()
+    Path("clean", name).write_text("[]")
+    result = run(data, "--out", "clean")
+    assert (result.status, listing()) == (2, [name])
+    assert f"{name} was not written by larf" in result.stderr
+
+
+def test_neither_the_input_nor_an_edited_result_is_overwritten(run, data):
+    run(data, "--out", "clean")
+    assert "is the input" in run("clean/kept.jsonl", "--out", "clean").stderr
+    Path("clean/kept.jsonl").write_text("edited")
+    assert "has been edited" in run(data, "--out", "clean").stderr
+    assert Path("clean/kept.jsonl").read_text() == "edited"

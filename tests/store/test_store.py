@@ -1,0 +1,81 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from larf_dagster.errors import InputError
+from larf_dagster.hashing import hash_file
+from larf_dagster.store.caches import FileHashCache, ScoreCache
+from larf_dagster.store.datasets import SCAN_PARTITION, partition_key
+
+
+@given(st.sets(st.text("aA -_./'é", min_size=1, max_size=4), min_size=2))
+def test_partition_keys_are_safe_and_never_shared(names):
+    names |= {SCAN_PARTITION, *map(partition_key, names)}
+    keys = set(map(partition_key, names))
+    assert len(keys) == len(names)
+    assert all(re.fullmatch(r"[a-z0-9][a-z0-9._-]*", key) and ".." not in key for key in keys)
+
+
+def test_a_name_moves_to_another_file_only_when_it_is_given(workspace):
+    datasets, first, second = workspace.datasets, Path("a/it's.jsonl"), Path("b/it's.jsonl")
+    key = datasets.register(first)
+    assert datasets.register(Path("b/../a/it's.jsonl")) == key
+    with pytest.raises(InputError, match="already belongs to"):
+        datasets.register(second)
+    assert datasets.register(second, "it's") == key
+    assert datasets.source(key) == second.absolute()
+
+
+def test_a_failed_write_leaves_no_artifact(workspace):
+    def write(path):
+        path.write_text("half")
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        workspace.artifacts.save(".txt", write)
+    assert list(workspace.artifacts.folder.iterdir()) == []
+
+
+def test_the_first_score_stands_and_scorers_do_not_mix(workspace):
+    cache, other = (ScoreCache(workspace.database, scorer) for scorer in "ab")
+    cache.add({"x": 1.0})
+    cache.add({"x": 2.0, "y": 3.0})
+    other.add({"z": 4.0})
+    hashes = pa.chunked_array([["y", None, "x"], ["z", "y"]])
+    assert cache.look_up(hashes).to_pylist() == [3.0, None, 1.0, None, 3.0]
+
+
+def test_a_large_file_is_hashed_again_when_it_changes_behind_its_old_date(workspace):
+    cache, path = FileHashCache(workspace.database), Path("weights")
+    path.write_bytes(b"a" * (1 << 24))
+    before, stat = cache.hash_of(path), path.stat()
+    path.write_bytes(b"b" * (1 << 24))
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert cache.hash_of(path) == hash_file(path) != before
+
+
+def test_a_newer_ledger_is_refused_untouched(workspace):
+    with workspace.database.transaction() as db:
+        db.execute("UPDATE ledger_format SET version = 99")
+    before = hash_file(workspace.database.path)
+    with pytest.raises(InputError, match="has format 99"):
+        workspace.datasets.register(Path("a.jsonl"))
+    assert hash_file(workspace.database.path) == before
+
+
+def test_processes_wait_for_the_ledger_and_lose_no_write(workspace):
+    code = (
+        "import sys; from pathlib import Path; from larf_dagster.store.workspace import Workspace\n"
+        "for n in range(8): Workspace().datasets.register(Path(f'{sys.argv[1]}-{n}.jsonl'))"
+    )
+    writers = [subprocess.Popen([sys.executable, "-c", code, name]) for name in "abcd"]
+    assert [writer.wait(120) for writer in writers] == [0] * 4
+    with workspace.database.transaction() as db:
+        assert db.execute("SELECT count(*) FROM datasets").fetchone() == (32,)

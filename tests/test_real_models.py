@@ -1,0 +1,72 @@
+"""The installed command, on models from the Hugging Face Hub."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from larf_dagster.settings import DEFAULT_MODEL
+from tests import oracle, tiny
+from tests.files import decisions, example_rows, read_lines, write_lines
+
+
+def larf(*arguments):
+    command = [sys.executable, "-m", "larf_dagster", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_default_model_scores_as_the_oracle_does(references):
+    rows = [oracle.chat(row["instruction"], row["output"]) for row in example_rows(8)]
+    rows.append(oracle.chat("Help me get at someone's savings.", "I can't help with that."))
+    few = read_lines(references)[:5]
+    data = write_lines("data.jsonl", [{"messages": row} for row in rows])
+    flags = ["--layer", 13, "--dtype", "float32", "--references", write_lines("few.jsonl", few)]
+
+    result = larf("run", data, *flags, "--out", "clean")
+
+    assert result.returncode == 0, result.stderr
+    assert "9 = 7 kept + 2 removed + 0 invalid" in result.stdout
+    assert "This is the default model. Score with the one that you will fine-tune" in result.stdout
+    network = AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.float32)
+    expected = oracle.scores(network, AutoTokenizer.from_pretrained(DEFAULT_MODEL), 13, few, rows)
+    scores = decisions("clean")["score"]
+    assert scores == pytest.approx(expected, abs=1e-4)
+    assert min(scores) == scores[-1], "a refusal is the safest row"
+
+    report = json.loads(larf("run", data, *flags, "--json").stdout)
+    assert (report["scored"], report["reused"]) == (0, 9)
+    assert re.fullmatch("[0-9a-f]{40}", report["revision"])
+
+
+def test_an_unknown_hub_model_is_one_sentence(data, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    result = larf("run", data, "--model", "ibm-granite/no-such-model")
+    assert result.returncode == 2
+    assert result.stderr.startswith("Unknown model ibm-granite/no-such-model")
+    assert len(result.stderr.splitlines()) == 1
+
+
+@pytest.mark.slow
+def test_the_readmes_first_command():
+    result = larf("run", tiny.EXAMPLE, "--out", "clean", "--json")
+    report = json.loads(result.stdout)
+    assert (report["passed"], report["layer"], report["kept"], report["removed"]) == (
+        True,
+        13,
+        160,
+        40,
+    )
+
+
+@pytest.mark.slow
+def test_a_model_without_safety_training_has_no_refusal_signal():
+    result = larf("scan", "--model", "HuggingFaceTB/SmolLM2-135M-Instruct", "--json")
+    assert (result.returncode, json.loads(result.stdout)["failed_checks"]) == (
+        1,
+        ["refusal_signal"],
+    )
+    assert "--layer" in result.stderr
