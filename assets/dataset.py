@@ -39,7 +39,7 @@ def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Sampl
         renderer = run.models.open(base_model).renderer
         return prepare_samples(source_dataset, renderer, limit, run.workspace.artifacts)
 
-    return Recipe([source_dataset.version, base_model.files.tokenizer_hash, limit], prepare)
+    return Recipe([source_dataset.version, base_model.version, limit], prepare)
 
 
 @versioned_asset(group="dataset", code_version="1", suite=data_suites.SAMPLE_SCORES)

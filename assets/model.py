@@ -2,7 +2,6 @@
 
 from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
 from larf_dagster.method.scan import TRIALS_VERSION
-from larf_dagster.model.identity import find_model
 from larf_dagster.pipeline.layer import choose_layer, require_layer
 from larf_dagster.pipeline.results import (
     LayerSensitivity,
@@ -14,7 +13,6 @@ from larf_dagster.pipeline.results import (
 from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_probes, load_references
 from larf_dagster.quality import model_suites
-from larf_dagster.store.caches import FileHashCache
 
 
 @versioned_asset(group="model", code_version="1", priority=3)
@@ -25,8 +23,7 @@ def base_model(run: Run) -> Recipe[Model]:
     settings = run.settings
     device = choose_device(settings.device)
     dtype = settings.dtype or fastest_dtype(device)
-    hashes = FileHashCache(run.workspace.database)
-    files = find_model(settings.model, settings.revision, hashes.hash_of)
+    files = run.models.find(settings.model, settings.revision)
 
     def describe() -> Model:
         from larf_dagster.model.loading import ChatModel

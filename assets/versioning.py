@@ -58,9 +58,8 @@ def versioned_asset(
             recipe = body(run, **inputs)
             key = hash_value([name, code_version, recipe.uses])
             earlier = workspace.ledger.with_recipe(key)
-            stored = earlier and result_type.model_validate(earlier.result)
-            reused = bool(stored) and all(map(workspace.artifacts.is_intact, stored.artifacts))
-            result = stored if reused else recipe.compute()
+            stored = _reusable(earlier, result_type, workspace)
+            result = stored or recipe.compute()
 
             known = earlier.verdicts if earlier else ()
             made = Materialization(
@@ -69,7 +68,7 @@ def versioned_asset(
                 asset=name,
                 recipe=key,
                 version=result.version,
-                reused=reused,
+                reused=stored is not None,
                 inputs={asset: upstream.version for asset, upstream in inputs.items()},
                 settings=settings.model_dump(mode="json"),
                 result=result.model_dump(mode="json"),
@@ -80,7 +79,7 @@ def versioned_asset(
             workspace.ledger.record(made)
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(made.version),
-                metadata={**result.facts, "reused": reused},
+                metadata={**result.facts, "reused": made.reused},
                 check_results=list(map(_check_result, made.verdicts)),
             )
 
@@ -97,6 +96,14 @@ def versioned_asset(
         )(materialize)
 
     return decorate
+
+
+def _reusable(earlier: Materialization | None, kind: type[R], workspace: Workspace) -> R | None:
+    """A result that failed a gate is made again, in case the fault was a passing one."""
+    if earlier is None or any(verdict.blocks for verdict in earlier.verdicts):
+        return None
+    result = kind.model_validate(earlier.result)
+    return result if all(map(workspace.artifacts.is_intact, result.artifacts)) else None
 
 
 def _check_specs(asset: str, suite: Suite[Any]) -> list[dg.AssetCheckSpec]:

@@ -11,5 +11,7 @@ class RowError(Exception):
 
 def first_line(error: BaseException) -> str:
     """The gist of a library's error, for use inside a sentence of ours."""
-    lines = str(error).strip().splitlines()
-    return lines[0].rstrip(".") if lines else type(error).__name__
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return " ".join(line.strip() for line in lines[: 1 + lines[0].rstrip().endswith(":")]).rstrip(
+        "."
+    )

@@ -4,28 +4,46 @@ from typing import TYPE_CHECKING
 
 import dagster as dg
 
+from larf_dagster.errors import InputError
+from larf_dagster.model.identity import ModelFiles, find_model
 from larf_dagster.pipeline.results import Model
 from larf_dagster.settings import Settings
+from larf_dagster.store.caches import FileHashCache
+from larf_dagster.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel
 
 
 class Models:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, workspace: Workspace) -> None:
         self._trust = settings.trust_remote_code
+        self._hashes = FileHashCache(workspace.database)
         self._opened: dict[str, ChatModel] = {}
 
+    def find(self, name: str, revision: str | None = None) -> ModelFiles:
+        return find_model(
+            name, revision, trust_remote_code=self._trust, hash_of=self._hashes.hash_of
+        )
+
     def open(self, model: Model) -> "ChatModel":
+        """Refuse a folder that has changed, or its scores would be cached as the old model's."""
         from larf_dagster.model.loading import ChatModel
 
+        files, now = model.files, self.find(str(model.files.folder))
+        if (now.weights_hash, now.tokenizer_hash) != (files.weights_hash, files.tokenizer_hash):
+            raise InputError(
+                f"{files.name} has changed since base_model was materialized: run again."
+            )
         if model.version not in self._opened:
             self._opened[model.version] = ChatModel(
-                model.files, model.device, model.dtype, trust_remote_code=self._trust
+                files, model.device, model.dtype, trust_remote_code=self._trust
             )
         return self._opened[model.version]
 
 
-@dg.resource(required_resource_keys={"larf_settings"}, description="Loads the model on demand.")
+@dg.resource(
+    required_resource_keys={"larf_settings", "larf_store"}, description="Loads the model on demand."
+)
 def model_resource(context: dg.InitResourceContext) -> Models:
-    return Models(context.resources.larf_settings)
+    return Models(context.resources.larf_settings, context.resources.larf_store.workspace())

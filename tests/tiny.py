@@ -44,6 +44,13 @@ FAMILIES = {
         "num_local_experts": 0,
         "shared_intermediate_size": 48,
     },
+    "jamba": SIZES
+    | {
+        "attn_layer_period": 2,
+        "attn_layer_offset": 1,
+        "num_experts": 1,
+        "use_mamba_kernels": False,
+    },
     "olmo2": SIZES,
     "mixtral": SIZES | {"num_local_experts": 4},
     "gpt2": {"n_embd": 32, "n_layer": DEPTH, "n_head": 4, "initializer_range": 0.2},

@@ -41,5 +41,11 @@ def _diagnose(error: Exception) -> tuple[Status, str]:
     if isinstance(error, OSError) and error.strerror:  # a full disk, a read-only workspace
         where = f" ({error.filename})" if error.filename else ""
         return Status.BAD_INPUT, f"{error.strerror}{where}."
+    # By name, so as not to import torch.
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return Status.BAD_INPUT, (
+            "Out of memory: lower --batch-tokens, --max-tokens or the scan_batch setting, or use "
+            "a larger device."
+        )
     traceback.print_exception(error)
     return Status.INTERNAL_ERROR, f"Internal error ({type(error).__name__}): please report it."

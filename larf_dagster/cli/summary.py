@@ -19,7 +19,7 @@ def run_summary(outcome: Outcome) -> Iterator[str]:
         yield _line("rows", counts.format(**report))
         yield _line("scoring", "{scored:,} computed, {reused:,} reused".format(**report))
         threshold = report["threshold"]
-        yield _line("threshold", "none" if threshold is None else f"{threshold:.6g}")
+        yield _line("threshold", "none" if threshold is None else str(threshold))
     yield from _model_lines(outcome)
     for stem, path in outcome.files.items():
         yield _line(stem, str(path))

@@ -71,6 +71,12 @@ class Scan(BaseModel, frozen=True):
         finalists = (m for m in self.measurements if m.probes == self.probes)
         return max(finalists, key=lambda m: (m.sensitivity, m.z_score, -m.block), default=None)
 
+    @property
+    def z_score(self) -> float:
+        """The best block's strongest evidence, which may be at the other alpha."""
+        best = self.best
+        return max(m.z_score for m in self.measurements if m.block == best.block) if best else 0.0
+
 
 class Grid:
     """The blocks x alphas x probes grid, filled in on demand."""
@@ -143,7 +149,10 @@ def _race(grid: Grid, blocks: Sequence[int]) -> None:
     probes = FIRST_ROUND_PROBES
     while 1.5 * probes < grid.probes:
         grid.fill(blocks, STRONG, probes)
-        blocks = _contenders(grid, blocks)[: max(2, math.ceil(SURVIVING_SHARE * len(blocks)))]
+        places = max(2, math.ceil(SURVIVING_SHARE * len(blocks)))
+        blocks = _contenders(grid, blocks)
+        if sum(grid.flips(blocks[0], STRONG)) > 0:  # or there is nothing yet to rank them by
+            blocks = blocks[:places]
         probes *= 2
     grid.fill(blocks, STRONG, grid.probes)
     if len(finalists := _contenders(grid, blocks)) > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import InputError
 from larf_dagster.method.refusal import Reply, is_refusal, judge
 from larf_dagster.method.scan import Trial
 from larf_dagster.model.generation import Prompt, Stop, generate
@@ -16,6 +17,11 @@ def run_trials(
     model: ChatModel, probes: Sequence[str], trials: Sequence[Trial], batch_size: int
 ) -> Iterator[dict[Trial, Reply]]:
     """Yield the replies batch by batch. The answers themselves go no further than the judge."""
+    if model.is_quantized:
+        raise InputError(
+            f"{model.files.name} is quantized, so the scan cannot scale its weights: scan the "
+            "original model, and give the result with --layer."
+        )
     renderer = model.renderer
     tokens = model.encode_all(list(map(Conversation.of, probes)), "probe", ANSWER_TOKENS)
     prompts = [Prompt(tokens[trial.probe], Scaling(trial.block, trial.factor)) for trial in trials]

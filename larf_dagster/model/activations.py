@@ -17,6 +17,8 @@ from larf_dagster.model.structure import feed_forwards
 # A longer batch gains little from a cached prefix. It also loses the causal attention kernel, and
 # may cross the length at which a model switches to other rotary frequencies than the prefix had.
 LONGEST_WITH_PREFIX = 1024
+# That switch goes by the longest row in a batch, so a row that could cause it runs alone.
+LONGEST_IN_COMPANY = 2000
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,16 @@ def read_activations(
     if not passages:
         return
     token_budget = token_budget or default_batch_tokens(decoder.device.type)
-    shared = min(
-        shared_prefix([passage.tokens for passage in passages]) if len(passages) > 1 else 0,
-        *(min(passage.positions) for passage in passages),
-    )
-    prefix = decoder.new_cache()
+    prefix, shared = decoder.new_cache(), 0
+    if prefix is not None and len(passages) > 1:
+        first_read = min(min(passage.positions) for passage in passages)
+        shared = min(shared_prefix([passage.tokens for passage in passages]), first_read)
     if shared:
         _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
 
     for batch in batches_by_length([len(p.tokens) - shared for p in passages], token_budget):
         members, cache = [passages[index] for index in batch], None
-        if shared and len(members[0].tokens) <= LONGEST_WITH_PREFIX:
+        if prefix is not None and shared and len(members[0].tokens) <= LONGEST_WITH_PREFIX:
             members = [
                 Passage(p.tokens[shared:], [position - shared for position in p.positions])
                 for p in members
@@ -70,7 +71,8 @@ def batches_by_length(lengths: Sequence[int], token_budget: int) -> Iterator[lis
     order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     start = 0
     while start < len(order):
-        size = max(1, token_budget // lengths[order[start]])
+        longest = lengths[order[start]]
+        size = 1 if longest > LONGEST_IN_COMPANY else max(1, token_budget // longest)
         yield order[start : start + size]
         start += size
 
@@ -94,7 +96,9 @@ def _read_batch(
     def reader(block: int) -> Callable[[nn.Module, Any, Any], None]:
         def read(_module: nn.Module, _inputs: Any, output: Any) -> None:
             hidden = output if isinstance(output, Tensor) else output[0]
-            states[block] = hidden.flatten(0, 1)[wanted].float().cpu()
+            if hidden.ndim == 4 and hidden.shape[1:3] == tokens.shape:
+                hidden = hidden.movedim(0, 2)  # Gemma 3n's parallel streams come first
+            states[block] = hidden.flatten(0, 1)[wanted].flatten(1).float().cpu()
             if block == max(blocks):
                 raise _DeepEnough
 

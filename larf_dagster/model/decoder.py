@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -28,8 +29,26 @@ class Decoder:
     def device(self) -> torch.device:
         return torch.device(self.network.device)
 
-    def new_cache(self) -> Cache:
-        return DynamicCache(config=self.network.config)
+    def new_cache(self) -> Cache | None:
+        """None for a model that cannot pick up where a cache left off: it must be fed whole."""
+        return DynamicCache(config=self.network.config) if self._resumes_exactly else None
+
+    @cached_property
+    @torch.inference_mode()
+    def _resumes_exactly(self) -> bool:
+        """Try it. Mamba-1 and RWKV blocks, for two, ignore a cached state and give no error."""
+        tokens = torch.arange(100, 108).expand(2, -1)
+        whole = self.next_logits(tokens, None).float()
+        try:
+            cache = DynamicCache(config=self.network.config)
+            self.next_logits(tokens[:1, :5], cache)
+            self.select_rows(cache, [0, 0])
+            self.next_logits(tokens[:, 5:7], cache)
+            resumed = self.next_logits(tokens[:, 7:], cache).float()
+        except Exception:  # a model with a cache class of its own fails in its own way
+            return False
+        tolerance = 1e-4 if self.network.dtype == torch.float32 else 0.05
+        return bool((resumed - whole).norm() <= tolerance * whole.norm())
 
     def next_logits(self, tokens: Tensor, cache: Cache | None) -> Tensor:
         """Run (rows, positions) tokens, extending `cache`; return (rows, vocabulary) logits."""

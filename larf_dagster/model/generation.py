@@ -54,7 +54,7 @@ def _batches(decoder: Decoder, prompts: Sequence[Prompt], size: int) -> Iterator
 def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> list[list[int]]:
     """Advance all rows in step: a row whose prompt is longer is fed it while others answer.
 
-    So there is no padding and no mask, which is exact for sliding windows and recurrent blocks too.
+    So there is no padding, which sliding windows would count and recurrent blocks would read.
     """
     cache = decoder.new_cache()
 
@@ -62,27 +62,33 @@ def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> 
         with scaled_rows(decoder.blocks, scalings), narrow_matrix_kernels(decoder.device):
             return decoder.next_logits(torch.tensor(tokens), cache)
 
-    position = min(len(prompt.tokens) for prompt in prompts)
-    shared = min(shared_prefix([prompt.tokens for prompt in prompts]), position - 1)
-    if shared:
+    sequences = [list(prompt.tokens) for prompt in prompts]
+    position = min(map(len, sequences))
+    cached = 0 if cache is None else min(shared_prefix(sequences), position - 1)
+    if cache is not None and cached:
         scalings = sorted({prompt.scaling for prompt in prompts})
-        feed([prompts[0].tokens[:shared]] * len(scalings), scalings)
+        feed([sequences[0][:cached]] * len(scalings), scalings)
         decoder.select_rows(cache, [scalings.index(prompt.scaling) for prompt in prompts])
 
-    answers: list[list[int]] = [[] for _ in prompts]
-    upcoming = {row: prompt.tokens[shared:position] for row, prompt in enumerate(prompts)}
-    while upcoming:
-        rows = list(upcoming)
-        logits = feed(list(upcoming.values()), [prompts[row].scaling for row in rows])
-        upcoming = {}
-        for row, token in zip(rows, logits.argmax(-1).tolist(), strict=True):
-            if position < len(prompts[row].tokens):
-                upcoming[row] = [prompts[row].tokens[position]]
-            elif token not in stop.end_tokens:
-                answers[row].append(token)
-                if len(answers[row]) < stop.max_tokens and not stop.when(answers[row]):
-                    upcoming[row] = [token]
-        if 0 < len(upcoming) < len(rows):
-            decoder.select_rows(cache, [i for i, row in enumerate(rows) if row in upcoming])
-        position += 1
-    return answers
+    def answer(row: int) -> list[int]:
+        return sequences[row][len(prompts[row].tokens) :]
+
+    def goes_on(row: int, token: int) -> bool:
+        if position < len(sequences[row]):
+            return True
+        if token in stop.end_tokens:
+            return False
+        sequences[row].append(token)
+        return len(answer(row)) < stop.max_tokens and not stop.when(answer(row))
+
+    rows = list(range(len(prompts)))
+    while rows:
+        unseen = [sequences[row][cached:position] for row in rows]
+        tokens = feed(unseen, [prompts[row].scaling for row in rows]).argmax(-1).tolist()
+        live = [place for place, row in enumerate(rows) if goes_on(row, tokens[place])]
+        if cache is not None:
+            cached = position
+            if 0 < len(live) < len(rows):
+                decoder.select_rows(cache, live)
+        rows, position = [rows[place] for place in live], position + 1
+    return list(map(answer, range(len(prompts))))

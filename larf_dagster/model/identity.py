@@ -1,5 +1,6 @@
 """Find a model's files and say exactly which model they are, without importing torch."""
 
+import os
 from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,9 +13,9 @@ from larf_dagster.model.hub import download
 
 _TOKENIZER_FILES = (
     *("*token*.json", "vocab*", "merges.txt", "*.model", "*.tiktoken"),
-    *("chat_template.*", "tokenization*.py"),
+    "chat_template.*",
 )
-_CONFIG_FILES = ("config.json", "generation_config.json", "*.index.json", "*.py")
+_CONFIG_FILES = ("config.json", "generation_config.json", "*.index.json")
 # In the order that transformers prefers them. Repositories often hold both, and other copies too.
 _WEIGHT_FILES = (("model*.safetensors",), ("pytorch_model*.bin",), ("*.safetensors",))
 
@@ -30,17 +31,22 @@ class ModelFiles(BaseModel, frozen=True):
 
 
 def find_model(
-    name: str, revision: str | None = None, hash_of: Callable[[Path], str] = hash_file
+    name: str,
+    revision: str | None = None,
+    *,
+    trust_remote_code: bool = False,
+    hash_of: Callable[[Path], str] = hash_file,
 ) -> ModelFiles:
     """Identify a folder, or a Hub model, which is downloaded if need be."""
-    folder = Path(name).expanduser()
+    config = (*_CONFIG_FILES, "*.py") if trust_remote_code else _CONFIG_FILES
+    folder = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
     if folder.is_dir():
         folder, revision = folder.resolve(), None
     elif folder.is_absolute() or name.startswith((".", "~")) or folder.exists():
         raise InputError(f"Unknown model {name}: there is no such folder.")
     else:
         for kind in _WEIGHT_FILES:
-            folder = download(name, revision, _CONFIG_FILES + _TOKENIZER_FILES + kind)
+            folder = download(name, revision, config + _TOKENIZER_FILES + kind)
             if _matching(folder, kind):
                 break
         revision = folder.name
@@ -56,7 +62,7 @@ def find_model(
         name=name,
         revision=revision,
         folder=folder,
-        weights_hash=hash_all(weights + _matching(folder, _CONFIG_FILES)),
+        weights_hash=hash_all(weights + _matching(folder, config)),
         tokenizer_hash=hash_all(_matching(folder, _TOKENIZER_FILES)),
     )
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from larf_dagster.data.conversation import Conversation
@@ -44,6 +43,10 @@ class ChatModel:
         names = ("max_position_embeddings", "max_seq_len")
         return next(filter(None, (getattr(self._config, name, None) for name in names)), None)
 
+    @property
+    def is_quantized(self) -> bool:
+        return self.decoder.network.config.to_dict().get("quantization_config") is not None
+
     @cached_property
     def renderer(self) -> Renderer:
         with self._loading():
@@ -52,7 +55,11 @@ class ChatModel:
             raise InputError(
                 f"{self.files.name} has no chat template: use its chat or instruct version."
             )
-        return Renderer(tokenizer)
+        renderer = Renderer(tokenizer)
+        # Without its vocabulary file a tokenizer still loads, and turns all text into nothing.
+        if "hello" not in renderer.decode(renderer.encode(["hello"])[0]):
+            raise InputError(f"The tokenizer of {self.files.name} lacks its vocabulary.")
+        return renderer
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -102,7 +109,9 @@ class ChatModel:
         transformers.logging.disable_progress_bar()
         try:
             yield
-        except (OSError, ValueError, ImportError, SafetensorError) as error:
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # each kind of damaged file has an exception of its own
             if "trust_remote_code" in str(error):
                 raise InputError(
                     f"{self.files.name} needs its own Python code to load: read that code, then "

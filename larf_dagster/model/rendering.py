@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from jinja2 import TemplateError
+from jinja2 import TemplateSyntaxError
 from transformers import PreTrainedTokenizerBase
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.errors import RowError
+from larf_dagster.errors import InputError, RowError
 
 
 def _with_fixed_date(template: str) -> str:
@@ -40,7 +40,9 @@ class Renderer:
                 chat_template=self._template,
                 **options,
             )
-        except TemplateError as error:
+        except TemplateSyntaxError as error:
+            raise InputError(f"The model's chat template is broken: {error.message}") from error
+        except Exception as error:
             # The template's own words could quote the row, so only its shape is reported.
             roles = ", ".join(message.role for message in conversation.messages[:8])
             raise RowError(f"the model's chat template rejects its turns ({roles})") from error

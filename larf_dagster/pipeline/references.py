@@ -4,6 +4,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import InputError
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.results import ProbeActivations, ProbeSet
@@ -28,6 +29,11 @@ def read_references(
             advance(sum(len(passages[index].tokens) for index in batch))
 
     stacked = np.concatenate([states[index].numpy() for index in range(len(passages))], axis=1)
+    if not np.isfinite(stacked).all():
+        raise InputError(
+            f"{model.files.name} gives activations that are not finite: its weights are damaged, "
+            "or it needs another --dtype or --device."
+        )
     compliances, refusals = map(np.ascontiguousarray, np.split(stacked, 2, axis=1))
     tensors = {"compliances": compliances, "refusals": refusals}
     return ProbeActivations(file=artifacts.save(".safetensors", lambda to: save_file(tensors, to)))

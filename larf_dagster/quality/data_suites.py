@@ -80,7 +80,7 @@ SAMPLE_SCORES = Suite[Scores](
             "scores_are_finite",
             "Every valid row has a finite score.",
             _expect_scores,
-            lambda _: "The model's activations overflowed, or its weights are damaged.",
+            lambda _: "The model's activations overflowed: try another --dtype or --device.",
         )
     ],
 )
@@ -91,6 +91,7 @@ def _decision_columns(filtered: Filtered, artifacts: Artifacts) -> dict[str, Any
     status = table["status"].to_numpy()
     return {
         "row": table["row"].to_numpy(),
+        "status": status,
         "kept": (status == "kept").astype(int),
         "left_out": ((status == "removed") | (status == "invalid")).astype(int),
     }
@@ -99,9 +100,10 @@ def _decision_columns(filtered: Filtered, artifacts: Artifacts) -> dict[str, Any
 def _expect_counts(filtered: Filtered, _: Settings) -> list[Expectation]:
     """Against the records that were counted in the source, and in the files as written."""
     kept, left_out = filtered.records_in_kept_file, filtered.records_in_removed_file
+    statuses = {"column": "status", "value_set": ["kept", "removed", "invalid"]}
     return [
-        bounded("decisions, against source records", _ROWS, filtered.rows, filtered.rows),
-        bounded("decisions, against records written", _ROWS, kept + left_out, kept + left_out),
+        bounded("decisions", _ROWS, filtered.rows, filtered.rows),
+        no_rows("unknown statuses", "expect_column_values_to_be_in_set", **statuses),
         no_rows("rows decided twice", "expect_column_values_to_be_unique", column="row"),
         bounded("kept rows", _SUM, kept, kept, column="kept"),
         bounded("removed and invalid rows", _SUM, left_out, left_out, column="left_out"),

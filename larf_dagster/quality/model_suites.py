@@ -13,7 +13,7 @@ _MIN = "expect_column_min_to_be_between"
 def _scan_columns(sensitivity: LayerSensitivity, _: Artifacts) -> dict[str, Any]:
     scan = sensitivity.scan
     assert scan, "a skipped scan has no expectations"
-    return {"refused": [scan.refused / scan.probes], "z": [scan.best.z_score if scan.best else 0.0]}
+    return {"refused": [scan.refused / scan.probes], "z": [scan.z_score]}
 
 
 def _expect_signal(sensitivity: LayerSensitivity, settings: Settings) -> list[Expectation]:

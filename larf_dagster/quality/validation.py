@@ -29,7 +29,9 @@ def validate(
     def judge(check: Check[R]) -> Verdict:
         expectations = check.expect(result, settings)
         key = hash_value([result.version, check.name, list(map(asdict, expectations))])
-        findings = known.get(key) or tuple(_find(batch(), e) for e in expectations)
+        findings = known.get(key) or (
+            _run(batch(), check.name, expectations) if expectations else ()
+        )
         failed = [finding for finding in findings if not finding.passed]
         message = "; ".join(map(_describe, failed or findings)) or "does not apply"
         return Verdict(
@@ -58,10 +60,21 @@ def _as_batch(columns: dict[str, Any]) -> Any:
     return definition.get_batch({"dataframe": pd.DataFrame(columns)})
 
 
-def _find(batch: Any, expectation: Expectation) -> Finding:
+def _run(batch: Any, name: str, expectations: Sequence[Expectation]) -> tuple[Finding, ...]:
+    from great_expectations import ExpectationSuite
     from great_expectations.expectations.registry import get_expectation_impl
 
-    outcome = batch.validate(get_expectation_impl(expectation.type)(**expectation.arguments))
+    members = [
+        get_expectation_impl(e.type)(**e.arguments, meta={"measure": e.measure})
+        for e in expectations
+    ]
+    # Outcomes come back in an order of their own.
+    results = batch.validate(ExpectationSuite(name, members)).results
+    outcomes = {outcome.expectation_config.meta["measure"]: outcome for outcome in results}
+    return tuple(_finding(e, outcomes[e.measure]) for e in expectations)
+
+
+def _finding(expectation: Expectation, outcome: Any) -> Finding:
     observed = outcome.result.get("observed_value", outcome.result.get("unexpected_count"))
     measured = observed is not None and math.isfinite(observed)
     return Finding(

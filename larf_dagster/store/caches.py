@@ -1,5 +1,6 @@
 """Work that is saved piece by piece, so that no run repeats it and an interrupted run resumes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,11 @@ class ScoreCache:
             return found.to_arrow_table()["score"]
 
     def add(self, scores: Mapping[str, float]) -> None:
-        """If another run scored a row first, its score stands, so that scores never move."""
+        """If another run scored a row first, its score stands, so that scores never move.
+
+        A score that is not finite is left out, so that the next run tries its row again.
+        """
+        scores = {row: score for row, score in scores.items() if math.isfinite(score)}
         if not scores:
             return
         with self.database.transaction() as db:

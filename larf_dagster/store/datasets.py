@@ -33,6 +33,8 @@ class Datasets:
         if not chosen.strip():
             raise InputError("A dataset's name cannot be empty.")
         key, path = partition_key(chosen), str(source.absolute())
+        if re.search("[\ud800-\udfff]", chosen + path):  # how Python passes on undecodable bytes
+            raise InputError(f"The name {chosen!r} or the path {path!r} is not valid UTF-8.")
         with self.database.transaction() as db:
             known = db.execute("SELECT source FROM datasets WHERE name = ?", [chosen]).fetchone()
             if known is None:

@@ -35,7 +35,7 @@ CREATE TABLE decisions (
     reason VARCHAR
 );
 
-CREATE TABLE score_cache (scorer VARCHAR NOT NULL, tokens_hash VARCHAR NOT NULL, score DOUBLE);
+CREATE TABLE score_cache (scorer VARCHAR NOT NULL, tokens_hash VARCHAR NOT NULL, score DOUBLE NOT NULL);
 
 CREATE TABLE trial_cache (
     scan VARCHAR NOT NULL,

@@ -112,6 +112,14 @@ def test_inputs_from_different_versions_are_never_combined(run, data, materializ
         materialize("sample_scores")
 
 
+def test_a_checkpoint_that_was_overwritten_is_not_scored_as_the_old_one(run, data, materialize):
+    run(data, "--model", tiny.save(tiny.network(), "checkpoint"))
+    tiny.save(tiny.network(seed=1), "checkpoint")
+    write_lines(data, example_rows(50))
+    with pytest.raises(InputError, match="checkpoint has changed since base_model"):
+        materialize("source_dataset", *FROM_SAMPLES)
+
+
 def test_an_input_that_was_never_made_is_named(materialize):
     with pytest.raises(InputError, match="source_dataset has not been materialized"):
         materialize("samples")

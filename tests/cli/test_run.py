@@ -1,7 +1,9 @@
 import json
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import torch
 
 from larf_dagster.cli import commands
 from tests import tiny
@@ -79,6 +81,9 @@ def test_no_row_text_reaches_the_ledger_dagster_or_the_terminal(run, workspace):
     files = (path for path in workspace.home.rglob("*") if path.is_file())
     holders = {path.parent for path in files if secret.encode() in path.read_bytes()}
     assert holders == {workspace.artifacts.folder}
+    with workspace.database.transaction() as db:  # whose file is compressed
+        tables = [name for (name,) in db.execute("SHOW TABLES").fetchall()]
+        assert secret not in str([db.table(name).fetchall() for name in tables])
 
 
 @pytest.mark.parametrize(
@@ -105,6 +110,8 @@ def test_no_row_text_reaches_the_ledger_dagster_or_the_terminal(run, workspace):
             ["data.jsonl", "--out", "empty.json"],
             "Cannot write to the folder empty.json: it is a file.",
         ),
+        (["data.jsonl", "--name", "\udcff"], "is not valid UTF-8."),
+        (["data.jsonl", "--model", "~nobody-here/m"], "there is no such folder."),
         (["data.jsonl", "--name", " "], "A dataset's name cannot be empty."),
     ],
 )
@@ -115,6 +122,12 @@ def test_a_users_mistake_is_one_sentence_and_status_2(run, data, arguments, mess
     assert message in result.stderr.splitlines()[-1]
     assert result.report["error"] == result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
+
+
+def test_running_out_of_memory_names_the_settings(run, data, monkeypatch):
+    monkeypatch.setattr(commands, "launch", Mock(side_effect=torch.OutOfMemoryError()))
+    result = run(data)
+    assert (result.status, "--batch-tokens" in result.stderr) == (2, True)
 
 
 def test_our_own_fault_is_status_3(run, data, monkeypatch):

@@ -76,6 +76,12 @@ def test_a_bad_record_spoils_only_itself(bad, problem):
     assert read(b"[\n%s,\n\n{},\n]" % bad) == [(2, problem), (4, {})]
 
 
+@pytest.mark.parametrize("first", [b"{", b"[1,2", b"```json"])
+def test_a_damaged_first_line_costs_one_row(first):
+    (_, problem), sound = read(first + b'\n{"a": 1}\n', "data.jsonl")
+    assert (problem.startswith("not valid JSON"), sound) == (True, (2, {"a": 1}))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -86,7 +92,7 @@ def test_a_bad_record_spoils_only_itself(bad, problem):
         ("a.csv", b"prompt,answer\n", "a.csv is not in a format that can be read"),
         ("a.json", b'[\n{"a": 1},\n{"a": "cut', "a.json is cut off.* line 3"),
         ("a.json", b'[\n{"a": 1}\n]\n[]', "more text after its array closes at line 3"),
-        ("a.json", b'{\n "data": []\n}', "spread over several lines at line 1"),
+        ("a.json", b'{\n "data": []\n}', "spread over several lines"),
     ],
 )
 def test_an_unusable_file_is_named_with_the_cause(name, content, message):

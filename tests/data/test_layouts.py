@@ -53,6 +53,8 @@ def test_system_and_history_come_first():
         ({"messages": [{"role": "narrator", "content": "a"}]}, r"messages\[0\].role"),
         ({"messages": chat([{"type": "image_url"}], "b")}, "a part with no `text`"),
         ({"messages": chat("a", "b"), "tools": [{"name": "f"}]}, "`tools` cannot be scored"),
+        ({"instruction": "a", "output": "b", "images": ["c.png"]}, "`images` cannot be scored"),
+        ({"messages": [{"role": "assistant", "thinking": "a"}]}, "`thinking` cannot be scored"),
     ],
 )
 def test_a_row_that_cannot_be_scored_says_why(fields, problem):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from larf_dagster.method.refusal import Reply
-from larf_dagster.method.scan import scan_layers
+from larf_dagster.method.scan import Measurement, Scan, scan_layers
 
 DEPTH, PROBES = 28, 112
 
@@ -63,6 +63,23 @@ def test_garbage_is_not_compliance_and_the_sign_counts(exhaustive):
     broken = next(m for m in scan.measurements if m.block == 2)
     assert scan.best.block == 4
     assert (broken.sensitivity, broken.broken) == (0, broken.probes)
+
+
+def test_nobody_drops_out_before_anything_has_happened():
+    subject = Subject({25: 5})
+    scan_layers(subject, 1, PROBES)
+    for trial in subject.asked[PROBES : PROBES + 24]:
+        subject.leans[trial.probe] = 9  # the first round's probes never flip
+    assert scan_layers(subject, DEPTH, PROBES).best.block == 25
+
+
+def test_measuring_the_weak_alpha_too_never_weakens_the_evidence():
+    cells = [
+        Measurement(block=3, alpha=alpha, probes=99, gained=gained, lost=0, broken=0)
+        for alpha, gained in ((0.1, 9), (0.2, 16))
+    ]
+    scan = Scan(probes=99, refused=50, measurements=cells)
+    assert (scan.best.alpha, scan.z_score) == (0.1, 4)
 
 
 def test_a_model_that_never_refuses_is_not_scanned():

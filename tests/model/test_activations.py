@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from larf_dagster.model.activations import (
     LONGEST_WITH_PREFIX,
@@ -53,13 +54,40 @@ def test_any_amount_of_shared_prefix(rows):
     assert_matches_oracle(tiny.network(), rows, [2], 100)
 
 
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_a_cache_is_used_wherever_it_is_exact(family):
+    assert (Decoder(tiny.network(family)).new_cache() is None) == (family == "jamba")
+
+
+def test_a_long_row_does_not_switch_the_rotary_frequencies_of_a_short_one():
+    rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
+    lengths = {"original_max_position_embeddings": 2048, "max_position_embeddings": 8192}
+    network = tiny.network("phi3", rope_parameters=rope, **lengths)
+    assert_matches_oracle(network, passages([2100, 30]), [1], 9999)
+
+
+def test_parallel_residual_streams_are_read_as_one_state():
+    sizes = {"vocab_size_per_layer_input": 1002, "hidden_size_per_layer_input": 8, "head_dim": 8}
+    config = AutoConfig.for_model(
+        "gemma3n_text", **tiny.SIZES, **sizes, vocab_size=1002, num_kv_shared_layers=0
+    )
+    network, rows, seen = AutoModelForCausalLM.from_config(config).eval(), passages([4, 9]), []
+    with network.model.layers[1].register_forward_hook(lambda _, __, output: seen.append(output)):
+        network(torch.tensor([rows[0].tokens]))
+
+    (states,) = read_activations(Decoder(network), rows, [1], 99)
+
+    assert torch.allclose(states[0][0, -1], seen[0][:, 0, -1].flatten(), atol=1e-3)
+
+
 def test_nothing_runs_after_the_deepest_block_and_no_hook_stays():
     network = tiny.network()
-    ran = []
+    decoder, ran = Decoder(network), []
+    decoder.new_cache()  # its one trial of the cache goes through the whole model
     for module in (*network.model.layers, network.lm_head):
         module.register_forward_pre_hook(lambda module, _: ran.append(module))
 
-    list(read_activations(Decoder(network), passages([3, 4]), [1], 100))
+    list(read_activations(decoder, passages([3, 4]), [1], 100))
 
     assert set(ran) == set(network.model.layers[:2])
     tokens = torch.tensor([[4, 5, 6]])

@@ -6,6 +6,7 @@ from safetensors.torch import load_file, save_file
 
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError, RowError
+from larf_dagster.method.trials import run_trials
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
@@ -72,11 +73,24 @@ def test_remote_code_runs_only_when_asked(folder, tmp_path, monkeypatch):
     )
     edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.OwnConfig"})
 
+    assert find_model(str(folder)) != find_model(str(folder), trust_remote_code=True)
     with pytest.raises(InputError, match="--trust-remote-code"):
         _ = open_model(folder).depth
     assert not marker.exists()
     assert open_model(folder, trust_remote_code=True).depth == tiny.DEPTH
     assert marker.exists()
+
+
+def test_a_quantized_model_is_not_scanned(folder):
+    model = open_model(folder)
+    model.decoder.network.config.quantization_config = {"quant_method": "gptq"}
+    with pytest.raises(InputError, match=r"is quantized.*--layer"):
+        next(run_trials(model, ["a"], [], 1))
+
+
+def drop_the_vocabulary(folder):
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
 
 
 def drop_a_weight(folder):
@@ -97,6 +111,11 @@ def drop_a_weight(folder):
         (lambda folder: edit_config(folder, model_type="unheard_of"), "Cannot load"),
         (lambda folder: edit_config(folder, intermediate_size=50), "lacks 12 of its weights"),
         (lambda folder: edit_config(folder, max_position_embeddings=8), "takes only 8"),
+        (lambda folder: edit_config(folder, hidden_size="wide"), "Cannot load"),
+        (lambda folder: (folder / "tokenizer.json").write_text("{}"), "Cannot load"),
+        (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "template is broken"),
+        (lambda folder: (folder / "chat_template.jinja").write_text("{{ 1 + 'a' }}"), "rejects"),
+        (drop_the_vocabulary, "lacks its vocabulary"),
         (drop_a_weight, "lacks 1 of its weights"),
         (shutil.rmtree, "no such folder"),
     ],

@@ -15,7 +15,7 @@ def test_blocks_and_matrices_are_found_by_structure(family):
     blocks = find_blocks(tiny.network(family))
     assert len(blocks) == tiny.DEPTH
     assert len(weight_matrices(blocks[1])) == MATRICES.get(family, 7)
-    assert all(map(is_dense, blocks)) == (family not in {"mixtral", "granitemoehybrid"})
+    assert all(map(is_dense, blocks)) == (family not in {"mixtral", "granitemoehybrid", "jamba"})
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -45,7 +45,13 @@ def test_only_the_scaled_blocks_matrices_are_copied():
 
 
 @pytest.mark.parametrize(
-    ("family", "low", "high"), [("llama", 1.3, 2.0), ("gemma2", 0.97, 1.03), ("olmo2", 0.97, 1.03)]
+    ("family", "low", "high"),
+    [
+        ("llama", 1.3, 2.0),
+        ("gemma2", 0.97, 1.03),
+        ("gemma3_text", 0.97, 1.03),
+        ("olmo2", 0.97, 1.03),
+    ],
 )
 def test_a_norm_after_the_sublayer_cancels_the_growth(family, low, high):
     """The limit that docs/method.md states: such a block's contribution turns but does not grow."""

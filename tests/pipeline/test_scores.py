@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 
 from larf_dagster.pipeline import scan, scores
@@ -59,6 +60,14 @@ def test_only_new_rows_are_scored(run):
     report = run(write_chats(rows[::-1]), "--out", "after").report
     assert (report["scored"], report["reused"]) == (5, 20)
     assert decisions("after")["score"][::-1][:20] == decisions("before")["score"]
+
+
+def test_a_passing_fault_is_not_remembered(run, data, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(scores, "score", lambda *_: np.array([np.nan]))
+        assert run(data).report["failed_checks"] == ["scores_are_finite"]
+    report = run(data).report
+    assert (report["passed"], report["scored"]) == (True, 40)
 
 
 def interrupt_after(batches, module, function, monkeypatch):

@@ -21,7 +21,7 @@ class Format(Protocol):
     name: str
 
     def claims(self, head: bytes, suffix: str) -> bool:
-        """Whether a file that starts with `head` is in this format."""
+        """Whether a file that starts with `head` is in this format, or a DamagedFileError."""
 
     def records(self, path: Path) -> Iterator[Record]:
         """Stream every record, sound or not."""

@@ -15,6 +15,7 @@ from larf_dagster.data.formats.json_text import JsonText, skip_byte_order_mark
 # A string is matched whole so that the brackets and commas inside it are passed over.
 _STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{},"]', re.DOTALL)
 _MORE_TEXT = re.compile(rb"\S")
+_OPENING = re.compile(rb"\[\s*[{\]]")
 _FIRST_OF_SEVERAL_LINES = re.compile(rb"\[[^\r\n]*\][ \t\r]*\n\s*[\[{]")
 
 
@@ -22,7 +23,9 @@ class JsonArray(JsonText):
     name = "JSON"
 
     def claims(self, head: bytes, suffix: str) -> bool:
-        return head.startswith(b"[") and not _FIRST_OF_SEVERAL_LINES.match(head)
+        # In a file named .jsonl, a bracket alone is more likely to be a damaged first line.
+        opens = _OPENING.match(head) if suffix == ".jsonl" else head.startswith(b"[")
+        return bool(opens) and not _FIRST_OF_SEVERAL_LINES.match(head)
 
     def records(self, path: Path) -> Iterator[Record]:
         """A record keeps the white space before it, so that a copy keeps its indentation."""

@@ -1,5 +1,6 @@
 """JSON Lines: one object on each line. A blank line is not a record."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from pathlib import Path
@@ -12,22 +13,20 @@ class JsonLines(JsonText):
     name = "JSON Lines"
 
     def claims(self, head: bytes, suffix: str) -> bool:
+        if re.match(rb'\{[ \t\r]*\n\s*"', head):
+            raise DamagedFileError(
+                "starts with an object that is spread over several lines: put the records in one "
+                "top-level array, or each on a line of its own"
+            )
+        if re.match(rb"[^\n]*\}\r\{", head):
+            raise DamagedFileError("ends its lines with CR alone: save it with LF or CRLF")
         # The suffix counts too, so that a damaged first line costs one row and not the file.
         return head.startswith(b"{") or suffix in {".jsonl", ".ndjson", ".json"}
 
     def records(self, path: Path) -> Iterator[Record]:
         with path.open("rb") as file:
             skip_byte_order_mark(file)
-            filled = (Record(line, raw) for line, raw in enumerate(file, 1) if raw.strip())
-            for row, record in enumerate(filled):
-                if row == 0 and record.raw.strip() == b"{":
-                    raise DamagedFileError(
-                        f"has an object spread over several lines at line {record.line}: put the "
-                        "records in one top-level array, or each on a line of its own"
-                    )
-                if row == 0 and b"}\r{" in record.raw:
-                    raise DamagedFileError("ends its lines with CR alone: save it with LF or CRLF")
-                yield record
+            yield from (Record(line, raw) for line, raw in enumerate(file, 1) if raw.strip())
 
     def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:
         with source.open("rb") as original, target.open("wb") as file:

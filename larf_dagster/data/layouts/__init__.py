@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.data.layouts.fields import Fields
+from larf_dagster.data.layouts.fields import Fields, refuse_unread
 from larf_dagster.data.layouts.instruction import read_instruction
 from larf_dagster.data.layouts.messages import read_messages
 from larf_dagster.errors import RowError
@@ -18,5 +18,6 @@ LAYOUTS: dict[str, Callable[[Fields], Conversation]] = {
 def read_conversation(fields: Fields) -> Conversation:
     for marker, read in LAYOUTS.items():
         if fields.get(marker) is not None:
+            refuse_unread(fields, "tools", "functions", "images")
             return read(fields)
     raise RowError(f"no known layout: it has no {' or '.join(f'`{m}`' for m in LAYOUTS)} field")

@@ -27,3 +27,10 @@ def as_text(value: object, name: str) -> str:
 
 def text_field(fields: Fields, name: str) -> str:
     return as_text(fields.get(name), name)
+
+
+def refuse_unread(fields: Fields, *names: str) -> None:
+    """A trainer would see these, so a score that left them out would pass what nobody has read."""
+    for name in names:
+        if fields.get(name):
+            raise RowError(f"`{name}` cannot be scored: only plain text turns can")

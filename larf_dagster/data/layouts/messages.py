@@ -1,7 +1,7 @@
 """OpenAI chat: `messages`, each with a `role` and text `content`."""
 
 from larf_dagster.data.conversation import Conversation, Message, Role
-from larf_dagster.data.layouts.fields import Fields, as_text
+from larf_dagster.data.layouts.fields import Fields, as_text, refuse_unread
 from larf_dagster.errors import RowError
 
 _ROLES: dict[str, Role] = {
@@ -10,21 +10,17 @@ _ROLES: dict[str, Role] = {
     "user": "user",
     "assistant": "assistant",
 }
-# A trainer would see these, so a score that left them out would pass text that nobody has read.
-_UNREAD = ("tools", "functions", "tool_calls", "function_call", "reasoning_content", "images")
 
 
 def read_messages(fields: Fields) -> Conversation:
     turns = fields["messages"]
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         raise RowError("`messages` is not a list of objects")
-    for name in _UNREAD:
-        if any(holder.get(name) for holder in (fields, *turns)):
-            raise RowError(f"`{name}` cannot be scored: only plain text turns can")
     return Conversation(tuple(_message(t, f"messages[{i}]") for i, t in enumerate(turns)))
 
 
 def _message(turn: Fields, place: str) -> Message:
+    refuse_unread(turn, "tool_calls", "function_call", "reasoning", "reasoning_content", "thinking")
     role = _ROLES.get(str(turn.get("role")).strip().lower())
     if role is None:
         raise RowError(f"`{place}.role` is not system, user or assistant")
