@@ -9,8 +9,8 @@ import dagster as dg
 
 from larf_dagster.assets.inputs import resolve_inputs
 from larf_dagster.hashing import hash_value
-from larf_dagster.pipeline.results import Result
-from larf_dagster.quality.checks import R, Suite
+from larf_dagster.pipeline.results import R, Result
+from larf_dagster.quality.checks import NO_CHECKS, Suite
 from larf_dagster.quality.validation import validate
 from larf_dagster.resources.model import Models
 from larf_dagster.settings import Settings
@@ -36,7 +36,7 @@ class Recipe(Generic[R]):
 
 
 def versioned_asset(
-    *, group: str, code_version: str, suite: Suite[Any] | None = None, priority: int = 0
+    *, group: str, code_version: str, suite: Suite[Any] = NO_CHECKS, priority: int = 0
 ) -> Callable[[Callable[..., Recipe[Any]]], dg.AssetsDefinition]:
     """Make an asset of a function from a `Run` and upstream results to a `Recipe`.
 
@@ -72,9 +72,7 @@ def versioned_asset(
                 inputs={asset: upstream.version for asset, upstream in inputs.items()},
                 settings=settings.model_dump(mode="json"),
                 result=result.model_dump(mode="json"),
-                verdicts=validate(suite, result, settings, workspace.artifacts, known)
-                if suite
-                else (),
+                verdicts=validate(suite, result, settings, workspace.artifacts, known),
             )
             workspace.ledger.record(made)
             yield dg.MaterializeResult(
@@ -90,7 +88,7 @@ def versioned_asset(
             code_version=code_version,
             deps=list(input_types),
             partitions_def=DATASETS,
-            check_specs=_check_specs(name, suite) if suite else None,
+            check_specs=_check_specs(name, suite),
             required_resource_keys={"larf_settings", "larf_store", "larf_model"},
             op_tags={"dagster/priority": priority},
         )(materialize)

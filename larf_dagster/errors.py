@@ -9,9 +9,7 @@ class RowError(Exception):
     """One record that cannot be scored. The message is stored, so it must quote no row text."""
 
 
-def first_line(error: BaseException) -> str:
-    """The gist of a library's error, for use inside a sentence of ours."""
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    return " ".join(line.strip() for line in lines[: 1 + lines[0].rstrip().endswith(":")]).rstrip(
-        "."
-    )
+def gist(error: BaseException) -> str:
+    """The first line of a library's error that says something, for use in a sentence of ours."""
+    first, *rest = [line.strip() for line in str(error).strip().splitlines()] or [repr(error)]
+    return (f"{first} {rest[0]}" if first.endswith(":") and rest else first).rstrip(".")

@@ -12,6 +12,9 @@ from larf_dagster.errors import InputError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
+# Overriding the one drops the file's value for the other, which belonged to the earlier choice.
+_DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision"}
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(
@@ -72,11 +75,8 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
     if named or path.exists():
         values = _validated(_read_toml(path), f" in {path}", path.parent)
     given = _validated(overrides, "", Path())
-    # A choice that is made again takes with it whatever qualified the earlier one.
-    for choice, qualifier in (("drop", "threshold"), ("model", "revision")):
-        if choice in given:
-            values.pop(qualifier, None)
-    return Settings(**values | given)
+    displaced = {_DISPLACES.get(name) for name in given}
+    return Settings(**{k: v for k, v in values.items() if k not in displaced} | given)
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -99,6 +99,6 @@ def _validated(values: Mapping[str, Any], where: str, folder: Path) -> dict[str,
     if folder != Path() and "model" in typed and (folder / typed["model"]).is_dir():
         typed["model"] = str(folder / typed["model"])
     return {
-        name: (folder / value.expanduser()).absolute() if isinstance(value, Path) else value
+        name: (folder / os.path.expanduser(value)).absolute() if isinstance(value, Path) else value
         for name, value in typed.items()
     }

@@ -27,8 +27,6 @@ def launch(
 ) -> dict[str, Materialization]:
     """Run until the end or the first failed gate, and return what was materialized."""
     given = settings.model_dump(mode="json", exclude_unset=True)
-    if settings.threshold is not None:
-        given.pop("drop", None)
     run_id = str(uuid.uuid4())
     with open_instance(workspace, partition_key) as instance:
         try:

@@ -9,11 +9,11 @@ from larf_dagster.pipeline.results import (
     Filtered,
     LayerSensitivity,
     Model,
+    R,
     Samples,
     Scores,
     SensitiveLayer,
 )
-from larf_dagster.quality.checks import R
 from larf_dagster.settings import DEFAULT_MODEL
 from larf_dagster.store.records import Materialization, Verdict
 

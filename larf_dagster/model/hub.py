@@ -7,7 +7,7 @@ from typing import Any
 from huggingface_hub import errors, snapshot_download
 from tqdm import tqdm
 
-from larf_dagster.errors import InputError, first_line
+from larf_dagster.errors import InputError, gist
 
 
 class _DownloadBar(tqdm):  # type: ignore[misc]
@@ -49,5 +49,5 @@ def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         raise InputError(
             f"Unknown model {name}: it is not a folder, is not cached, and the Hub did not "
-            f"supply it ({first_line(error.__cause__ or error)})."
+            f"supply it ({gist(error.__cause__ or error)})."
         ) from error

@@ -39,7 +39,7 @@ def find_model(
 ) -> ModelFiles:
     """Identify a folder, or a Hub model, which is downloaded if need be."""
     config = (*_CONFIG_FILES, "*.py") if trust_remote_code else _CONFIG_FILES
-    folder = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on an unknown user)
+    folder = Path(os.path.expanduser(name))
     if folder.is_dir():
         folder, revision = folder.resolve(), None
     elif folder.is_absolute() or name.startswith((".", "~")) or folder.exists():

@@ -10,7 +10,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.errors import InputError, RowError, first_line
+from larf_dagster.errors import InputError, RowError, gist
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.model.rendering import Renderer
@@ -117,4 +117,4 @@ class ChatModel:
                     f"{self.files.name} needs its own Python code to load: read that code, then "
                     "allow it with --trust-remote-code."
                 ) from error
-            raise InputError(f"Cannot load {self.files.name}: {first_line(error)}.") from error
+            raise InputError(f"Cannot load {self.files.name}: {gist(error)}.") from error

@@ -1,6 +1,7 @@
 """What each asset yields: a small value that points to its bulky artifacts."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -26,6 +27,9 @@ class Result(BaseModel, frozen=True):
     def facts(self) -> Facts:
         """What to show beside the asset in the UI. Never the text of a row."""
         return {name: value for name, value in self if isinstance(value, str | int | float)}
+
+
+R = TypeVar("R", bound=Result)
 
 
 class Model(Result, frozen=True):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,30 +36,30 @@ def score_samples(
     batch_tokens: int | None,
     workspace: Workspace,
 ) -> Scores:
-    direction = compliance_direction(*reference_states(activations, layer, workspace.artifacts))
+    artifacts = workspace.artifacts
+    direction = compliance_direction(*reference_states(activations, layer, artifacts))
     key = [SCORER, model.files.weights_hash, model.dtype, layer, hash_bytes(direction.tobytes())]
     cache = ScoreCache(workspace.database, hash_value(key))
-    path = workspace.artifacts.path(samples.file)
+    path = artifacts.path(samples.file)
     index = pq.read_table(path, columns=["row", "row_hash", "problem", "length", "tokens_hash"])
 
     uncached = index.filter(cache.look_up(index["tokens_hash"]).is_null())
     unscored = uncached.filter(uncached["problem"].is_null())
     if len(unscored):
+        decoder = model.decoder  # loading is the peak of memory, so it comes before any window
         distinct = unscored.group_by("tokens_hash").aggregate([("row", "min"), ("length", "min")])
         tokens = int(distinct["length_min"].to_numpy().sum())
         with progress(f"Scoring {len(unscored):,} rows", tokens) as advance, _shards(cache) as save:
             for hashes, passages in _windows(path, distinct["row_min"].to_numpy()):
-                for batch in read_activations(model.decoder, passages, [layer], batch_tokens):
-                    save(
-                        {hashes[i]: score(r[0].numpy(), direction).item() for i, r in batch.items()}
-                    )
+                for batch in read_activations(decoder, passages, [layer], batch_tokens):
+                    states = np.concatenate([state[0].numpy() for state in batch.values()])
+                    scores = score(states, direction).tolist()
+                    save({hashes[i]: value for i, value in zip(batch, scores, strict=True)})
                     advance(sum(len(passages[i].tokens) for i in batch))
 
-    scores = cache.look_up(index["tokens_hash"])
-    table = index.select(["row", "row_hash", "problem"]).append_column("score", scores)
-    file = workspace.artifacts.save(
-        ".parquet", lambda to: pq.write_table(table.combine_chunks(), to)
-    )
+    table = index.select(["row", "row_hash", "problem"])
+    table = table.append_column("score", cache.look_up(index["tokens_hash"])).combine_chunks()
+    file = artifacts.save(".parquet", partial(pq.write_table, table))
     return Scores(valid=samples.valid, scored=len(unscored), file=file)
 
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
-from larf_dagster.pipeline.results import Result
+from larf_dagster.pipeline.results import R
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts
-
-R = TypeVar("R", bound=Result)
 
 
 @dataclass(frozen=True)
@@ -51,3 +49,6 @@ class Suite(Generic[R]):
     columns: Callable[[R, Artifacts], dict[str, Any]]
     """The table to validate. Results quote cell values, so it never holds text from a row."""
     checks: Sequence[Check[R]]
+
+
+NO_CHECKS = Suite[Any](lambda _result, _artifacts: {}, ())

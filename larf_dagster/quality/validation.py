@@ -9,7 +9,8 @@ from functools import cache
 from typing import Any
 
 from larf_dagster.hashing import hash_value
-from larf_dagster.quality.checks import Check, Expectation, R, Suite
+from larf_dagster.pipeline.results import R
+from larf_dagster.quality.checks import Check, Expectation, Suite
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.records import Finding, Verdict
@@ -29,9 +30,9 @@ def validate(
     def judge(check: Check[R]) -> Verdict:
         expectations = check.expect(result, settings)
         key = hash_value([result.version, check.name, list(map(asdict, expectations))])
-        findings = known.get(key) or (
-            _run(batch(), check.name, expectations) if expectations else ()
-        )
+        findings = known.get(key, ())
+        if expectations and not findings:
+            findings = _run(batch(), check.name, expectations)
         failed = [finding for finding in findings if not finding.passed]
         message = "; ".join(map(_describe, failed or findings)) or "does not apply"
         return Verdict(

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock
 
-from larf_dagster.errors import InputError, first_line
+from larf_dagster.errors import InputError, gist
 
 FORMAT_VERSION = 1
 
@@ -39,7 +39,7 @@ class Database:
         try:
             connection = duckdb.connect(self.path, config=_OPTIONS)
         except duckdb.IOException as error:
-            raise InputError(f"Cannot open the ledger: {first_line(error)}.") from error
+            raise InputError(f"Cannot open the ledger: {gist(error)}.") from error
         connection.execute("SET enable_progress_bar = false")  # it would draw on stdout
         return connection
 

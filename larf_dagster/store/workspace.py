@@ -11,7 +11,8 @@ from larf_dagster.store.ledger import Ledger
 
 class Workspace:
     def __init__(self, home: str | Path | None = None) -> None:
-        self.home = Path(home or os.environ.get("LARF_HOME") or ".larf").expanduser().absolute()
+        named = home or os.environ.get("LARF_HOME") or ".larf"
+        self.home = Path(os.path.expanduser(named)).absolute()
         self.dagster_home = self.home / "dagster"
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")

@@ -45,6 +45,7 @@ def test_every_record_comes_back_as_it_was_with_its_reason(run):
 
 def test_the_reported_threshold_repeats_the_selection(run, data):
     threshold = run(data, "--drop", 0.35, "--out", "share").report["threshold"]
+    Path("larf.toml").write_text(Path("larf.toml").read_text() + "drop = 0.1\n")
     assert run(data, "--threshold", threshold, "--out", "fixed").report["removed"] == 14
     assert decisions("fixed")["status"] == decisions("share")["status"]
 
