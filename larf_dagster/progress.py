@@ -16,7 +16,12 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(
-        *columns, console=console, disable=not console.is_terminal, redirect_stdout=False
+        *columns,
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
+        refresh_per_second=2,
+        speed_estimate_period=600,  # one batch can take longer than the default 30 seconds
     ) as bars:
         task = bars.add_task(description, total=total)
         last_line = time.monotonic()

@@ -1,8 +1,8 @@
 """Fetch a model's files from the Hugging Face Hub, or from its local cache."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import errors, snapshot_download
 from tqdm import tqdm
@@ -11,10 +11,12 @@ from larf_dagster.errors import InputError, gist
 
 
 class _DownloadBar(tqdm):  # type: ignore[misc]
-    """Shows only when there are bytes to fetch. The Hub's own bars show for a cached model too."""
+    """Shows only while there are bytes to fetch. The Hub's own bars show for a cached model too."""
 
-    def display(self, *args: Any, **kwargs: Any) -> bool:
-        return bool(self.unit == "B" and self.total and super().display(*args, **kwargs))
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if self.unit != "B" or not self.total or not sys.stderr.isatty():
+            return False
+        return bool(super().display(msg if self.n < self.total else "", pos))
 
     def close(self) -> None:
         self.leave = False
@@ -47,7 +49,11 @@ def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
             f"Unknown model {name}: it is neither a folder nor a Hub model that you can read."
         ) from error
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, errors.HfHubHTTPError):
+            outcome = f"answered with status {cause.response.status_code}"
+        else:
+            outcome = f"cannot be reached ({gist(cause)})"
         raise InputError(
-            f"Unknown model {name}: it is not a folder, is not cached, and the Hub did not "
-            f"supply it ({gist(error.__cause__ or error)})."
+            f"Unknown model {name}: it is not a folder, it is not cached, and the Hub {outcome}."
         ) from error
