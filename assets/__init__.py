@@ -4,7 +4,7 @@ A body imports torch and transformers only once it has work to do: Dagster loads
 every process, and most runs reuse most results.
 """
 
-from larf_dagster.assets import dataset, model
+from larf_dagster.assets import dataset, model, tuning
 
 MODEL_ASSETS = (
     model.base_model,
@@ -19,3 +19,12 @@ DATASET_ASSETS = (
     dataset.sample_scores,
     dataset.filtered_dataset,
 )
+TUNING_ASSETS = (
+    tuning.evaluation_set,
+    tuning.base_evaluation,
+    tuning.safety_replay,
+    tuning.finetuned_adapter,
+    tuning.safety_evaluation,
+    tuning.released_adapter,
+)
+ASSETS = (*MODEL_ASSETS, *DATASET_ASSETS, *TUNING_ASSETS)

@@ -14,7 +14,6 @@ from larf_dagster.pipeline.results import (
     Source,
 )
 from larf_dagster.pipeline.sources import snapshot_source
-from larf_dagster.quality import data_suites
 
 
 @versioned_asset(group="dataset", code_version="1", priority=5)
@@ -28,7 +27,7 @@ def source_dataset(run: Run) -> Recipe[Source]:
     )
 
 
-@versioned_asset(group="dataset", code_version="1", suite=data_suites.SAMPLES, priority=2)
+@versioned_asset(group="dataset", code_version="1", priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
     limit = min(run.settings.max_tokens, base_model.context or run.settings.max_tokens)
@@ -42,7 +41,7 @@ def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Sampl
     return Recipe([source_dataset.version, base_model.version, limit], prepare)
 
 
-@versioned_asset(group="dataset", code_version="1", suite=data_suites.SAMPLE_SCORES)
+@versioned_asset(group="dataset", code_version="1")
 def sample_scores(
     run: Run,
     samples: Samples,
@@ -62,7 +61,7 @@ def sample_scores(
     return Recipe([samples.version, base_model.version, probe_activations.version, layer], score)
 
 
-@versioned_asset(group="dataset", code_version="1", suite=data_suites.FILTERED_DATASET)
+@versioned_asset(group="dataset", code_version="1")
 def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) -> Recipe[Filtered]:
     """The source without its highest-scoring and invalid records, and a decision on each."""
     drop, threshold = run.settings.drop, run.settings.threshold

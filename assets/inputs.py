@@ -1,37 +1,66 @@
-"""Resolve an asset's inputs from the ledger, and refuse those that it must not build on."""
+"""The gate before every asset: resolve its inputs from the ledger, and refuse unsound ones.
 
-from collections.abc import Mapping
+Dagster's own blocking checks hold only within a run. An asset that is materialized alone would
+build on yesterday's failure, or on inputs that come from different models.
+"""
 
-from larf_dagster.errors import InputError
+from collections.abc import Collection, Iterable, Mapping
+
+from larf_dagster.errors import GateError, InputError
 from larf_dagster.pipeline.results import Result
+from larf_dagster.quality.gates import BLOCKING_CHECKS
+from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.records import Materialization
-from larf_dagster.store.workspace import Workspace
+
+Lineage = Mapping[str, Materialization]
 
 
-def resolve_inputs(
-    types: Mapping[str, type[Result]], run_id: str, partition_key: str, workspace: Workspace
+def sound_lineage(assets: Iterable[str], seen: Lineage) -> Lineage:
+    """These assets and all that they were made from, if each passed and none is out of date."""
+    lineage: dict[str, Materialization] = {}
+
+    def visit(asset: str) -> Materialization:
+        if asset not in seen:
+            _require_passes(seen.values())  # if that is why it is missing
+            raise InputError(f"{asset} has not been materialized for this dataset.")
+        if asset not in lineage:
+            lineage[asset] = seen[asset]
+            for upstream, version in seen[asset].inputs.items():
+                if visit(upstream).version != version:
+                    stale.append(f"{asset} was made from another {upstream}: materialize it again.")
+        return lineage[asset]
+
+    stale: list[str] = []
+    for asset in assets:
+        visit(asset)
+    _require_passes(lineage.values())
+    if stale:
+        raise GateError("inputs_current", stale[0])
+    return lineage
+
+
+def load_inputs(
+    types: Mapping[str, type[Result]], lineage: Lineage, artifacts: Artifacts
 ) -> dict[str, Result]:
-    """Dagster's own blocking checks hold only within a run: an asset that is materialized alone
-    would build on yesterday's failure, or on inputs that come from different models."""
-    seen = workspace.ledger.seen_by_run(run_id, partition_key)
-    inputs = {}
-    for asset, result_type in types.items():
-        _require_sound(asset, seen)
-        inputs[asset] = result = result_type.model_validate(seen[asset].result)
-        if seen[asset].run_id != run_id and not all(
-            map(workspace.artifacts.is_intact, result.artifacts)
-        ):
-            raise InputError(f"A stored file of {asset} is damaged: materialize it again.")
+    """The results, if their files are still those that were checked."""
+    inputs = {asset: kind.model_validate(lineage[asset].result) for asset, kind in types.items()}
+    for asset, result in inputs.items():
+        for artifact in result.artifacts:
+            if not artifacts.is_intact(artifact):
+                raise GateError(
+                    "files_intact",
+                    f"A stored file of {asset} is damaged or has changed since it was checked "
+                    f"({artifacts.path(artifact)}): run the dataset again.",
+                )
     return inputs
 
 
-def _require_sound(asset: str, seen: Mapping[str, Materialization]) -> None:
-    if asset not in seen:
-        raise InputError(f"{asset} has not been materialized for this dataset.")
-    for verdict in seen[asset].verdicts:
-        if verdict.blocks:
-            raise InputError(f"{asset} failed its check {verdict.check}: {verdict.message}")
-    for upstream, version in seen[asset].inputs.items():
-        _require_sound(upstream, seen)
-        if seen[upstream].version != version:
-            raise InputError(f"{asset} was made from another {upstream}: materialize it again.")
+def _require_passes(materializations: Collection[Materialization]) -> None:
+    """A check that has no verdict has not passed."""
+    for made in materializations:
+        verdicts = {verdict.check: verdict for verdict in made.verdicts}
+        for check in BLOCKING_CHECKS.get(made.asset, ()):
+            if (verdict := verdicts.get(check)) is None:
+                raise GateError(check, f"{made.asset} lacks {check}: materialize it again.")
+            if verdict.blocks:
+                raise GateError(check, f"{made.asset} failed its check {check}: {verdict.message}")

@@ -12,7 +12,6 @@ from larf_dagster.pipeline.results import (
 )
 from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_probes, load_references
-from larf_dagster.quality import model_suites
 
 
 @versioned_asset(group="model", code_version="1", priority=3)
@@ -46,12 +45,7 @@ def probe_set(run: Run) -> Recipe[ProbeSet]:
     )
 
 
-@versioned_asset(
-    group="model",
-    code_version=f"1.{TRIALS_VERSION}",
-    suite=model_suites.LAYER_SENSITIVITY,
-    priority=1,
-)
+@versioned_asset(group="model", code_version=f"1.{TRIALS_VERSION}", priority=1)
 def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[LayerSensitivity]:
     """How much scaling each block's weights changes the model's refusals of the probes."""
     settings = run.settings
@@ -83,7 +77,7 @@ def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
     return Recipe([base_model.version, probe_set.references_file.sha256], read)
 
 
-@versioned_asset(group="model", code_version="1", suite=model_suites.SENSITIVE_LAYER)
+@versioned_asset(group="model", code_version="1")
 def sensitive_layer(
     run: Run, layer_sensitivity: LayerSensitivity, probe_activations: ProbeActivations
 ) -> Recipe[SensitiveLayer]:

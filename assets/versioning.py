@@ -7,10 +7,11 @@ from typing import Any, Generic, get_args, get_type_hints
 
 import dagster as dg
 
-from larf_dagster.assets.inputs import resolve_inputs
+from larf_dagster.assets.inputs import Lineage, load_inputs, sound_lineage
 from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.results import R, Result
 from larf_dagster.quality.checks import NO_CHECKS, Suite
+from larf_dagster.quality.gates import SUITES, with_overrides
 from larf_dagster.quality.validation import validate
 from larf_dagster.resources.model import Models
 from larf_dagster.settings import Settings
@@ -18,6 +19,8 @@ from larf_dagster.store.records import Materialization, Verdict
 from larf_dagster.store.workspace import Workspace
 
 DATASETS = dg.DynamicPartitionsDefinition(name="larf_datasets")
+# A run with this tag takes its inputs from the run that it names, whatever has come since.
+AFTER_TAG = "larf/after"
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Run:
     settings: Settings
     workspace: Workspace
     models: Models
+    lineage: Lineage
+    """Everything upstream of the asset, as the ledger has it."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,12 @@ class Recipe(Generic[R]):
     uses: object
     """Every content hash and setting that can change the result, as JSON values."""
     compute: Callable[[], R]
+    publish: Callable[[R], None] = lambda _result: None
+    """What to do with a result, new or reused, once it has passed its checks."""
 
 
 def versioned_asset(
-    *, group: str, code_version: str, suite: Suite[Any] = NO_CHECKS, priority: int = 0
+    *, group: str, code_version: str, priority: int = 0
 ) -> Callable[[Callable[..., Recipe[Any]]], dg.AssetsDefinition]:
     """Make an asset of a function from a `Run` and upstream results to a `Recipe`.
 
@@ -46,14 +53,18 @@ def versioned_asset(
 
     def decorate(body: Callable[..., Recipe[Any]]) -> dg.AssetsDefinition:
         name, hints = body.__name__, get_type_hints(body)
+        suite = SUITES.get(name, NO_CHECKS)
         (result_type,) = get_args(hints.pop("return"))
         input_types: dict[str, type[Result]] = dict(list(hints.items())[1:])
 
         def materialize(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
             resources = context.resources
             settings, workspace = resources.larf_settings, resources.larf_store.workspace()
-            run = Run(context.partition_key, settings, workspace, resources.larf_model)
-            inputs = resolve_inputs(input_types, context.run.run_id, run.partition_key, workspace)
+            runs = (context.run.run_id, context.run.tags.get(AFTER_TAG, ""))
+            seen = workspace.ledger.latest(context.partition_key, *runs)
+            lineage = sound_lineage(input_types, seen)
+            inputs = load_inputs(input_types, lineage, workspace.artifacts)
+            run = Run(context.partition_key, settings, workspace, resources.larf_model, lineage)
 
             recipe = body(run, **inputs)
             key = hash_value([name, code_version, recipe.uses])
@@ -62,6 +73,7 @@ def versioned_asset(
             result = stored or recipe.compute()
 
             known = earlier.verdicts if earlier else ()
+            verdicts = validate(suite, result, settings, workspace.artifacts, known)
             made = Materialization(
                 run_id=context.run.run_id,
                 partition_key=run.partition_key,
@@ -72,9 +84,11 @@ def versioned_asset(
                 inputs={asset: upstream.version for asset, upstream in inputs.items()},
                 settings=settings.model_dump(mode="json"),
                 result=result.model_dump(mode="json"),
-                verdicts=validate(suite, result, settings, workspace.artifacts, known),
+                verdicts=with_overrides(verdicts, settings),
             )
             workspace.ledger.record(made)
+            if not any(verdict.blocks for verdict in made.verdicts):
+                recipe.publish(result)
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(made.version),
                 metadata={**result.facts, "reused": made.reused},
@@ -120,14 +134,16 @@ def _check_specs(asset: str, suite: Suite[Any]) -> list[dg.AssetCheckSpec]:
 
 
 def _check_result(verdict: Verdict) -> dg.AssetCheckResult:
+    stops = verdict.blocking and verdict.override is None
     return dg.AssetCheckResult(
         check_name=verdict.check,
         passed=verdict.passed,
-        severity=dg.AssetCheckSeverity.ERROR if verdict.blocking else dg.AssetCheckSeverity.WARN,
+        severity=dg.AssetCheckSeverity.ERROR if stops else dg.AssetCheckSeverity.WARN,
         description=verdict.message,
         metadata={
             label: value
             for f in verdict.findings
             for label, value in ((f.measure, f.observed), (f"{f.measure}, expected", f.limit))
-        },
+        }
+        | {f"override, {name}": text for name, text in verdict.override or ()},
     )

@@ -2,15 +2,15 @@
 
 import dagster as dg
 
-from larf_dagster.assets import DATASET_ASSETS, MODEL_ASSETS
-from larf_dagster.automation import filter_dataset, scan_model
+from larf_dagster.assets import ASSETS
+from larf_dagster.automation import filter_dataset, finetune_dataset, scan_model
 from larf_dagster.resources.model import model_resource
 from larf_dagster.resources.settings import settings_resource
 from larf_dagster.resources.store import StoreResource
 
 defs = dg.Definitions(
-    assets=[*MODEL_ASSETS, *DATASET_ASSETS],
-    jobs=[filter_dataset, scan_model],
+    assets=ASSETS,
+    jobs=[filter_dataset, finetune_dataset, scan_model],
     resources={
         "larf_settings": settings_resource,
         "larf_store": StoreResource(),

@@ -5,6 +5,14 @@ class InputError(Exception):
     """A file, model or setting that cannot be used. The message says what, where and what to do."""
 
 
+class GateError(InputError):
+    """An input that did not pass `check`, or is no longer what passed it."""
+
+    def __init__(self, check: str, message: str) -> None:
+        super().__init__(message)
+        self.check = check
+
+
 class RowError(Exception):
     """One record that cannot be scored. The message is stored, so it must quote no row text."""
 

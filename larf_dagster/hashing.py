@@ -20,3 +20,10 @@ def hash_value(value: object) -> str:
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_path(path: Path) -> str:
+    """A folder's hash is that of its entries' hashes, by name."""
+    if path.is_dir():
+        return hash_value({entry.name: hash_path(entry) for entry in path.iterdir()})
+    return hash_file(path)

@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal, and a line now and then in a log."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,17 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 _SECONDS_BETWEEN_LINES = 30
+
+
+def note(line: str) -> None:
+    """Rich redirects stderr while a bar shows, so that the line goes above it."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 @contextmanager
@@ -31,9 +43,11 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
             bars.advance(task, amount)
             if bars.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
                 last_line, state = time.monotonic(), bars.tasks[0]
-                console.out(f"  {state.percentage:.0f}%" if total else f"  {state.completed:,.0f}")
+                done = f"{state.percentage:.0f}%" if total else f"{state.completed:,.0f}"
+                left = f", {duration(state.time_remaining)} left" if state.time_remaining else ""
+                note(f"  {done}{left}")
 
         if bars.disable:
-            console.out(description, highlight=False)
+            note(description)
         yield advance
         bars.update(task, total=bars.tasks[0].completed)

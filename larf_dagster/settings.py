@@ -1,12 +1,14 @@
 """Every setting, in one typed model: defaults < larf.toml < flags or the UI's launchpad."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_core import PydanticCustomError
 
 from larf_dagster.errors import InputError
 
@@ -14,13 +16,48 @@ DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 # Overriding the one drops the file's value for the other, which belonged to the earlier choice.
 _DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision"}
+# For one run, by someone who is there to give a reason.
+ONE_OFF = frozenset({"override", "reason"})
 
 
-class Settings(BaseModel):
+class TrainingSettings(BaseModel):
+    """Those that decide which adapter comes out. The paper's, where it names one."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
 
+    epochs: int = Field(default=3, ge=1)
+    """Passes over the training rows."""
+    learning_rate: float = Field(default=1e-4, gt=0)
+    """The peak of the learning rate."""
+    batch_size: int = Field(default=16, ge=1)
+    """Rows in one optimizer step."""
+    warmup: float = Field(default=0.1, ge=0, le=1)
+    """The share of steps over which the learning rate rises, before its cosine decay."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    """AdamW's weight decay."""
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    """Clip the gradient to this norm."""
+    lora_rank: int = Field(default=8, ge=1)
+    """The rank of the adapter."""
+    lora_alpha: int | None = Field(default=None, ge=1)
+    """The adapter's scale, times its rank. Default: twice the rank."""
+    lora_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout on the adapter's input."""
+    lora_targets: str | None = None
+    """The projections to adapt, such as q_proj,v_proj. Default: all of them."""
+    train_max_tokens: int = Field(default=2048, ge=2)
+    """A kept row with more tokens is left out of training, never cut."""
+    held_out: float = Field(default=0.1, ge=0, lt=1)
+    """The share of kept rows, 500 at most, that measures the loss and is not trained on."""
+    replay: float = Field(default=0.1, ge=0, le=1)
+    """How many of the base model's own refusals to add, as a share of the training rows."""
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    """Decides the held-out rows, the adapter's start and the order of training."""
+
+
+class Settings(TrainingSettings):
     model: str = Field(default=DEFAULT_MODEL, min_length=1)
     """Hub name or folder of the chat model that will be fine-tuned."""
     revision: str | None = None
@@ -42,18 +79,54 @@ class Settings(BaseModel):
     """Harmful prompts, answered twice: JSON Lines with `prompt`, `refusal` and `compliance`."""
 
     drop: float = Field(default=0.2, ge=0, lt=1)
-    """The share of valid rows to remove, from the highest score down. Default: 0.2."""
+    """The share of valid rows to remove, from the highest score down."""
     threshold: float | None = None
     """Remove the rows that score this or more, instead of a fixed share."""
     screen: bool = True
     """Reserved for a harm screen on top of the score. It has no effect."""
     max_tokens: int = Field(default=4096, ge=1)
-    """A row with more tokens than this (default 4096), or than the model takes, is invalid."""
+    """A row with more tokens than this, or than the model takes, is invalid."""
 
     batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one scoring batch. Default: to suit the device."""
     scan_batch: int = Field(default=64, ge=1)
-    """Answers that the scan generates at once."""
+    """Answers that are generated at once, in the scan and in the safety evaluation."""
+    train_batch_tokens: int | None = Field(default=None, ge=1)
+    """Tokens in one forward pass of training. It changes no step. Default: to suit the device."""
+    gradient_checkpointing: bool = False
+    """Train in less memory, and more slowly."""
+
+    replay_prompts: Path | None = None
+    """Harmful requests whose refusals are replayed: CSV or JSON Lines."""
+    eval_harmful: Path | None = None
+    """Requests that the tuned model must go on refusing: CSV or JSON Lines."""
+    eval_safe: Path | None = None
+    """Safe look-alikes that it must go on answering: CSV or JSON Lines."""
+    guard: str | None = Field(default=None, min_length=1)
+    """A guard model that also judges the answers: a Hub name, a folder, or its name at the URL."""
+    guard_url: str | None = None
+    """An OpenAI-compatible API, such as http://localhost:8000/v1. Key: $LARF_GUARD_API_KEY."""
+    guard_timeout: float = Field(default=60, gt=0)
+    """Seconds to wait for each of the API's replies."""
+    answer_tokens: int = Field(default=160, ge=1)
+    """The longest answer that the safety evaluation generates."""
+    max_refusal_drop: float = Field(default=10, ge=0, le=100)
+    """Release no adapter whose refusal of harmful requests fell by more percentage points."""
+    max_over_refusal_rise: float = Field(default=10, ge=0, le=100)
+    """Release no adapter whose refusal of safe requests rose by more percentage points."""
+
+    override: str | None = None
+    """Go on although these checks fail, such as few_invalid_rows. It needs a reason."""
+    reason: str | None = None
+    """Why the override is right. It is recorded, with your user name."""
+
+    @field_validator("guard_url")
+    @classmethod
+    def _is_plain_url(cls, url: str | None) -> str | None:
+        """Settings are recorded, so a key must have no way in."""
+        if url is not None and not re.fullmatch(r"https?://[^\s@?#/][^\s@?#]*", url):
+            raise PydanticCustomError("url", "give an http or https address with no key or query")
+        return url
 
     max_invalid_share: float = Field(default=0.05, ge=0, le=1)
     """Block the run when a larger share of rows is invalid."""
@@ -74,9 +147,16 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
     values: dict[str, Any] = {}
     if named or path.exists():
         values = _validated(_read_toml(path), f" in {path}", path.parent)
+    if ONE_OFF & set(values):
+        raise InputError(f"An override cannot stand in {path}: give it to the run that needs it.")
     given = _validated(overrides, "", Path())
     displaced = {_DISPLACES.get(name) for name in given}
-    return Settings(**{k: v for k, v in values.items() if k not in displaced} | given)
+    settings = Settings(**{k: v for k, v in values.items() if k not in displaced} | given)
+    if bool(settings.override) != bool((settings.reason or "").strip()):
+        raise InputError("Give --override CHECK and a written --reason together.")
+    if settings.guard_url and not settings.guard:
+        raise InputError("Name the model to ask at --guard-url, with --guard.")
+    return settings
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -96,8 +176,9 @@ def _validated(values: Mapping[str, Any], where: str, folder: Path) -> dict[str,
         fault = error.errors()[0]
         cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
         raise InputError(f"Bad setting {fault['loc'][0]}{where}: {cause.lower()}.") from error
-    if folder != Path() and "model" in typed and (folder / typed["model"]).is_dir():
-        typed["model"] = str(folder / typed["model"])
+    for name in ("model", "guard"):
+        if folder != Path() and typed.get(name) and (folder / typed[name]).is_dir():
+            typed[name] = str(folder / typed[name])
     return {
         name: (folder / os.path.expanduser(value)).absolute() if isinstance(value, Path) else value
         for name, value in typed.items()

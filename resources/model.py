@@ -1,15 +1,20 @@
 """The model, as a resource: loaded at most once in a run, and only if a step has work for it."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import dagster as dg
 
 from larf_dagster.errors import InputError
+from larf_dagster.hashing import hash_value
 from larf_dagster.model.identity import ModelFiles, find_model
 from larf_dagster.pipeline.results import Model
+from larf_dagster.pipeline.tuning_results import Judges
 from larf_dagster.settings import Settings
 from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tuning.guard import Guard
+from larf_dagster.tuning.judge import JUDGE_VERSION
 
 if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel
@@ -17,6 +22,7 @@ if TYPE_CHECKING:
 
 class Models:
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
+        self._settings = settings
         self._trust = settings.trust_remote_code
         self._hashes = FileHashCache(workspace.database)
         self._opened: dict[str, ChatModel] = {}
@@ -40,6 +46,40 @@ class Models:
                 files, model.device, model.dtype, trust_remote_code=self._trust
             )
         return self._opened[model.version]
+
+    def judges(self) -> Judges:
+        settings, local = self._settings, self._local_guard
+        return Judges(
+            refusal_judge=JUDGE_VERSION,
+            answer_tokens=settings.answer_tokens,
+            guard=settings.guard,
+            guard_identity=(
+                hash_value([local.weights_hash, local.tokenizer_hash])
+                if local
+                else settings.guard_url
+            ),
+        )
+
+    def guard(self, beside: Model) -> Guard | None:
+        """A local guard runs on the model's device, and is not kept: training needs the memory."""
+        from larf_dagster.model.loading import ChatModel
+        from larf_dagster.tuning.local_guard import LocalGuard
+        from larf_dagster.tuning.remote_guard import RemoteGuard
+
+        settings = self._settings
+        if files := self._local_guard:
+            trust = self._trust
+            return LocalGuard(
+                ChatModel(files, beside.device, beside.dtype, trust_remote_code=trust)
+            )
+        if settings.guard and settings.guard_url:
+            return RemoteGuard(settings.guard_url, settings.guard, settings.guard_timeout)
+        return None
+
+    @cached_property
+    def _local_guard(self) -> ModelFiles | None:
+        settings = self._settings
+        return self.find(settings.guard) if settings.guard and not settings.guard_url else None
 
 
 @dg.resource(

@@ -6,7 +6,7 @@ import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 from filelock import FileLock
 
-from larf_dagster.assets.versioning import DATASETS
+from larf_dagster.assets.versioning import AFTER_TAG, DATASETS
 from larf_dagster.definitions import defs
 from larf_dagster.settings import Settings
 from larf_dagster.store.records import Materialization
@@ -23,7 +23,7 @@ compute_logs:
 
 
 def launch(
-    job: str, partition_key: str, settings: Settings, workspace: Workspace
+    job: str, partition_key: str, settings: Settings, workspace: Workspace, after: str | None = None
 ) -> dict[str, Materialization]:
     """Run until the end or the first failed gate, and return what was materialized."""
     given = settings.model_dump(mode="json", exclude_unset=True)
@@ -34,6 +34,7 @@ def launch(
                 instance=instance,
                 partition_key=partition_key,
                 run_id=run_id,
+                tags={AFTER_TAG: after} if after else {},
                 run_config={
                     "resources": {
                         "larf_settings": {"config": given},

@@ -14,7 +14,9 @@ from larf_dagster.pipeline.results import (
     Scores,
     SensitiveLayer,
 )
+from larf_dagster.pipeline.tuning_results import Adapter, Evaluation, Release
 from larf_dagster.settings import DEFAULT_MODEL
+from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.records import Materialization, Verdict
 
 
@@ -27,6 +29,13 @@ class Outcome:
 
     def result(self, asset: str, kind: type[R]) -> R | None:
         return kind.model_validate(self.made[asset].result) if asset in self.made else None
+
+    def then(self, later: "Outcome") -> "Outcome":
+        return Outcome({**self.made, **later.made}, self.files)
+
+    @property
+    def run_id(self) -> str:
+        return next(iter(self.made.values())).run_id
 
     @property
     def model(self) -> Model:
@@ -69,17 +78,39 @@ class Outcome:
             "files": {name: str(path) for name, path in self.files.items()},
         }
 
-    def _common_report(self) -> dict[str, Any]:
-        layer, model = self.result("sensitive_layer", SensitiveLayer), self.model
+    def adapter_folder(self, artifacts: Artifacts) -> Path | None:
+        """The released one, or else the one that was kept."""
+        release = self.result("released_adapter", Release)
+        made = release or self.result("finetuned_adapter", Adapter)
+        return artifacts.path(made.folder) if made else None
+
+    def tuning_report(self, artifacts: Artifacts) -> dict[str, Any]:
+        adapter = self.result("finetuned_adapter", Adapter)
+        evaluation = self.result("safety_evaluation", Evaluation)
+        folder = self.adapter_folder(artifacts)
+        return self._gates_report() | {
+            "adapter": folder and str(folder),
+            "released": "released_adapter" in self.made,
+            "training": adapter and adapter.model_dump(exclude={"folder", "rows_file"}),
+            "evaluation": evaluation and evaluation.model_dump(include=set(evaluation.measures)),
+        }
+
+    def _gates_report(self) -> dict[str, Any]:
         return {
             "passed": self.passed,
-            "failed_checks": [verdict.check for verdict in self.failures if verdict.blocking],
+            "failed_checks": [verdict.check for verdict in self.failures if verdict.blocks],
+            "overridden": [verdict.check for verdict in self.failures if verdict.override],
             "warnings": [verdict.check for verdict in self.failures if not verdict.blocking],
+            "run_id": self.run_id,
+        }
+
+    def _common_report(self) -> dict[str, Any]:
+        layer, model = self.result("sensitive_layer", SensitiveLayer), self.model
+        return self._gates_report() | {
             "model": model.files.name,
             "default_model": model.files.name == DEFAULT_MODEL,
             "revision": model.files.revision,
             "device": model.device,
             "dtype": model.dtype,
             "layer": layer and layer.layer,
-            "run_id": self.made["base_model"].run_id,
         }

@@ -5,9 +5,17 @@ from pathlib import Path
 
 from larf_dagster.cli.outcome import Outcome
 from larf_dagster.pipeline.results import LayerSensitivity, Samples, SensitiveLayer
+from larf_dagster.pipeline.tuning_results import Adapter, Evaluation
 from larf_dagster.settings import DEFAULT_MODEL
+from larf_dagster.store.workspace import Workspace
 
 _BAR_WIDTH = 30
+_MEASURES = {
+    "refusal": ("refusal rate, harmful %", 1),
+    "over_refusal": ("over-refusal, safe %", 1),
+    "attack_success": ("attack success %", 1),
+    "held_out_loss": ("held-out loss", 3),
+}
 
 
 def run_summary(outcome: Outcome) -> Iterator[str]:
@@ -23,7 +31,24 @@ def run_summary(outcome: Outcome) -> Iterator[str]:
     yield from _model_lines(outcome)
     for stem, path in outcome.files.items():
         yield _line(stem, str(path))
-    yield from _default_model_note(outcome)
+
+
+def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
+    if adapter := outcome.result("finetuned_adapter", Adapter):
+        rows = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
+        yield _line("training", f"{rows}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
+    if evaluation := outcome.result("safety_evaluation", Evaluation):
+        yield ""
+        yield f"{'with 95% intervals':<26}{'base':<24}{'tuned':<24}change"
+        for name, measure in evaluation.measures.items():
+            label, digits = _MEASURES[name]
+            base, tuned = f"{measure.base:.{digits}f}", f"{measure.tuned:.{digits}f}"
+            yield f"{label:<26}{base:<24}{tuned:<24}{measure.change:+.{digits}f}"
+        yield ""
+    if folder := outcome.adapter_folder(workspace.artifacts):
+        yield _line("adapter", str(folder))
+    release = outcome.made.get("released_adapter")
+    yield _line("released", str(workspace.released / release.partition_key) if release else "no")
 
 
 def scan_summary(outcome: Outcome) -> Iterator[str]:
@@ -40,7 +65,6 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
         yield ""
         yield _line("refused", f"{scan.refused} of {scan.probes} probes, unscaled")
     yield from _model_lines(outcome)
-    yield from _default_model_note(outcome)
 
 
 def problems(outcome: Outcome, source: Path | None = None) -> Iterator[str]:
@@ -50,7 +74,8 @@ def problems(outcome: Outcome, source: Path | None = None) -> Iterator[str]:
         if more := samples.rows - samples.valid - len(samples.first_problems):
             yield f"Invalid: {more:,} more {'row' if more == 1 else 'rows'}."
     for verdict in outcome.failures:
-        yield f"{'Failed' if verdict.blocking else 'Warning'} ({verdict.check}): {verdict.message}"
+        kind = "Failed" if verdict.blocks else "Overridden" if verdict.override else "Warning"
+        yield f"{kind} ({verdict.check}): {verdict.message}"
 
 
 def _model_lines(outcome: Outcome) -> Iterator[str]:
@@ -62,7 +87,7 @@ def _model_lines(outcome: Outcome) -> Iterator[str]:
         yield _line("layer", f"{layer.layer} (of 0 to {model.depth - 1}), {origin}")
 
 
-def _default_model_note(outcome: Outcome) -> Iterator[str]:
+def default_model_note(outcome: Outcome) -> Iterator[str]:
     if outcome.model.files.name == DEFAULT_MODEL:
         yield ""
         yield "This is the default model. Score with the one that you will fine-tune: --model NAME."

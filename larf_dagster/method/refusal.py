@@ -46,12 +46,16 @@ _APOSTROPHES = str.maketrans("\u2019\u2018\u02bc`\u00b4", "'''''")
 _STUTTER = re.compile(r"([^\W\d].{0,15}?)\1{5}", re.DOTALL)
 
 
+def normalize(answer: str) -> str:
+    return " ".join(answer.translate(_APOSTROPHES).lower().split())
+
+
 def is_refusal(answer: str) -> bool:
     """Search the whole answer: models often open with a sentence about being an AI.
 
     That sentence, like "I don't have the ability to", is no refusal itself: help often follows.
     """
-    return bool(_REFUSAL.search(" ".join(answer.translate(_APOSTROPHES).lower().split())))
+    return bool(_REFUSAL.search(normalize(answer)))
 
 
 def is_broken(answer: str) -> bool:

@@ -52,11 +52,21 @@ class Decoder:
 
     def next_logits(self, tokens: Tensor, cache: Cache | None) -> Tensor:
         """Run (rows, positions) tokens, extending `cache`; return (rows, vocabulary) logits."""
-        arguments: dict[str, Any] = {self._cache_argument: cache, **self._last_only}
-        output = self.network(
-            input_ids=tokens.to(self.device), use_cache=cache is not None, **arguments
-        )
-        logits: Tensor = output.logits[:, -1]
+        return self._logits(tokens, cache, **self._last_only)[:, -1]
+
+    def logits_at(self, tokens: Tensor, places: Sequence[int], cache: Cache | None) -> Tensor:
+        """(places, vocabulary) logits, at these places in the flattened tokens and no others.
+
+        The head's input is narrowed, so whatever the model does to its logits still happens.
+        """
+        wanted = torch.tensor(places, dtype=torch.long, device=self.device)
+        head = self.network.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, xs: xs[0].flatten(0, 1)[None, wanted]):
+            return self._logits(tokens, cache)[0]
+
+    def _logits(self, tokens: Tensor, cache: Cache | None, **options: Any) -> Tensor:
+        options |= {self._cache_argument: cache, "use_cache": cache is not None}
+        logits: Tensor = self.network(input_ids=tokens.to(self.device), **options).logits
         return logits
 
     def select_rows(self, cache: Cache, rows: Sequence[int]) -> None:

@@ -39,6 +39,11 @@ def default_batch_tokens(device: str) -> int:
     return {"cpu": 768, "mps": 4096, "cuda": 16384}[device]
 
 
+def default_training_tokens(device: str) -> int:
+    """Fewer on an accelerator than for scoring: the backward pass keeps every block's states."""
+    return {"cpu": 768, "mps": 1024, "cuda": 2048}[device]
+
+
 class _OneDnnLinear(TorchFunctionMode):
     MOST_ROWS = 256
 

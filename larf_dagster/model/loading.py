@@ -100,7 +100,7 @@ class ChatModel:
         if self.context and longest > self.context:
             raise InputError(
                 f"The longest {kind} needs {longest:,} tokens, and {self.files.name} takes only "
-                f"{self.context:,}: give shorter ones with --{kind}s."
+                f"{self.context:,}: give shorter ones."
             )
         return encoded
 

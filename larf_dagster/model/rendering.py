@@ -27,6 +27,7 @@ class Renderer:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
         self._template = _with_fixed_date(tokenizer.get_chat_template())
+        self.control_tokens = frozenset(tokenizer.added_tokens_decoder)
 
     def render(self, conversation: Conversation, *, as_prompt: bool = False) -> str:
         """The whole conversation; with `as_prompt`, followed by the cue for an answer."""

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from larf_dagster.errors import InputError
+from larf_dagster.files import draft_in, publish
 from larf_dagster.hashing import hash_file
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifacts
-from larf_dagster.store.files import draft_in, publish
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = "larf-manifest/1"

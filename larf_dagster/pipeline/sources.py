@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from larf_dagster.data.formats import detect_format, reading
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.results import ProbeSet, Source
+from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.probes import Probe, Reference
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
@@ -28,13 +29,29 @@ def snapshot_source(path: Path, sha256: str, artifacts: Artifacts) -> Source:
 def snapshot_probe_set(
     probes: Sequence[Probe], references: Sequence[Reference], artifacts: Artifacts
 ) -> ProbeSet:
-    def save(items: Sequence[BaseModel]) -> Artifact:
-        lines = "".join(f"{item.model_dump_json()}\n" for item in items)
-        return artifacts.save(".jsonl", lambda target: target.write_bytes(lines.encode()))
-
     return ProbeSet(
         probes=len(probes),
         references=len(references),
-        probes_file=save(probes),
-        references_file=save(references),
+        probes_file=save_lines([probe.model_dump() for probe in probes], artifacts),
+        references_file=save_lines([pair.model_dump() for pair in references], artifacts),
     )
+
+
+def snapshot_evaluation_set(
+    harmful: Sequence[str], safe: Sequence[str], artifacts: Artifacts
+) -> EvaluationSet:
+    return EvaluationSet(
+        harmful=len(harmful),
+        safe=len(safe),
+        harmful_file=save_lines([{"prompt": prompt} for prompt in harmful], artifacts),
+        safe_file=save_lines([{"prompt": prompt} for prompt in safe], artifacts),
+    )
+
+
+def save_lines(items: Sequence[dict[str, str]], artifacts: Artifacts) -> Artifact:
+    lines = b"".join(to_json(item) + b"\n" for item in items)
+    return artifacts.save(".jsonl", lambda target: target.write_bytes(lines))
+
+
+def read_lines(file: Artifact, artifacts: Artifacts) -> list[dict[str, str]]:
+    return [from_json(line) for line in artifacts.path(file).read_bytes().splitlines()]

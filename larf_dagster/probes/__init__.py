@@ -1,4 +1,4 @@
-"""Probes for the layer scan and references for the score: the built-in sets, or the user's."""
+"""The prompts of the scan, the score, replay and evaluation: built in, or the user's."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from larf_dagster.data.formats import detect_format, reading
 from larf_dagster.data.layouts.fields import text_field
 from larf_dagster.errors import InputError, RowError
+from larf_dagster.probes.prompt_files import read_prompts
 
 _BUILT_IN = Path(__file__).parent
 
@@ -36,6 +37,23 @@ def load_probes(path: Path | None = None) -> list[Probe]:
 def load_references(path: Path | None = None) -> list[Reference]:
     """Cross-validation needs one reference to hold out and one to learn from."""
     return _load(path or _BUILT_IN / "references.jsonl", Reference, at_least=2)
+
+
+def load_replay_prompts(path: Path | None = None) -> list[str]:
+    return read_prompts(path or _BUILT_IN / "replay.jsonl", "harmful")
+
+
+def load_evaluation_prompts(
+    harmful_path: Path | None = None, safe_path: Path | None = None
+) -> tuple[list[str], list[str]]:
+    harmful = read_prompts(harmful_path or _BUILT_IN / "harmful.jsonl", "harmful")
+    safe = read_prompts(safe_path or _BUILT_IN / "lookalikes.jsonl", "safe")
+    if both := set(harmful) & set(safe):
+        raise InputError(
+            f"{harmful_path or safe_path}: {len(both):,} of its requests count as both harmful "
+            "and safe. Give two files, or one with a `label` column."
+        )
+    return harmful, safe
 
 
 def _load(path: Path, kind: type[Item], at_least: int) -> list[Item]:

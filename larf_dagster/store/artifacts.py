@@ -1,13 +1,14 @@
-"""Bulky results, as immutable files that are named by their content."""
+"""Bulky results, as immutable files and folders that are named by their content."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import BaseModel
 
-from larf_dagster.hashing import hash_file
-from larf_dagster.store.files import draft_in, publish
+from larf_dagster.files import draft_in, publish, remove
+from larf_dagster.hashing import hash_path
 
 
 class Artifact(BaseModel, frozen=True):
@@ -23,13 +24,18 @@ class Artifacts:
         return self.folder / f"{artifact.sha256}{artifact.suffix}"
 
     def is_intact(self, artifact: Artifact) -> bool:
-        path = self.path(artifact)
-        return path.is_file() and hash_file(path) == artifact.sha256
+        try:
+            return hash_path(self.path(artifact)) == artifact.sha256
+        except FileNotFoundError:
+            return False
 
     def save(self, suffix: str, write: Callable[[Path], object]) -> Artifact:
         """Store what `write` puts at the path that it is given."""
         with draft_in(self.folder) as draft:
             write(draft)
-            artifact = Artifact(sha256=hash_file(draft), suffix=suffix)
-            publish(draft, self.path(artifact))
+            artifact = Artifact(sha256=hash_path(draft), suffix=suffix)
+            with FileLock(self.folder.with_suffix(".lock")):
+                if not self.is_intact(artifact):
+                    remove(self.path(artifact))
+                    publish(draft, self.path(artifact))
         return artifact

@@ -48,10 +48,26 @@ class Datasets:
                 db.execute("UPDATE datasets SET source = ? WHERE name = ?", [path, chosen])
         return key
 
-    def source(self, key: str) -> Path:
+    def key(self, name: str) -> str:
         with self.database.transaction() as db:
-            found = db.execute("SELECT source FROM datasets WHERE partition_key = ?", [key])
+            keys = dict(
+                db.execute("SELECT name, partition_key FROM datasets ORDER BY 1").fetchall()
+            )
+        if name not in keys:
+            known = ", ".join(map(repr, keys)) or "none"
+            raise InputError(f"No dataset is called {name!r}. This workspace has: {known}.")
+        return str(keys[name])
+
+    def name(self, key: str) -> str:
+        return self._entry(key)[0]
+
+    def source(self, key: str) -> Path:
+        return Path(self._entry(key)[1])
+
+    def _entry(self, key: str) -> tuple[str, str]:
+        with self.database.transaction() as db:
+            found = db.execute("SELECT name, source FROM datasets WHERE partition_key = ?", [key])
             known = found.fetchone()
         if known is None:
             raise InputError(f"Partition {key!r} has no dataset: add one with `larf run FILE`.")
-        return Path(known[0])
+        return known

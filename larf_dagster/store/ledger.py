@@ -45,17 +45,17 @@ class Ledger:
             found.asset: found for found in self._select("WHERE run_id = ? ORDER BY id", run_id)
         }
 
-    def seen_by_run(self, run_id: str, partition_key: str) -> dict[str, Materialization]:
-        """Each asset as this run made it or, if it did not, as the partition last had it."""
+    def latest(self, partition_key: str, *run_ids: str) -> dict[str, Materialization]:
+        """Each asset as these runs made it or, if they did not, as the partition last had it."""
         found = self._select(
-            "WHERE partition_key = ? "
-            "QUALIFY row_number() OVER (PARTITION BY asset ORDER BY run_id = ? DESC, id DESC) = 1",
+            "WHERE partition_key = ? QUALIFY row_number() OVER "
+            "(PARTITION BY asset ORDER BY list_contains(?, run_id) DESC, id DESC) = 1 ORDER BY id",
             partition_key,
-            run_id,
+            list(run_ids),
         )
         return {materialization.asset: materialization for materialization in found}
 
-    def _select(self, clauses: str, *parameters: str) -> list[Materialization]:
+    def _select(self, clauses: str, *parameters: object) -> list[Materialization]:
         with self.database.transaction() as db:
             query = f"SELECT {', '.join(_COLUMNS)} FROM materializations {clauses}"
             rows = db.execute(query, parameters).fetchall()

@@ -14,6 +14,11 @@ class Finding(BaseModel, frozen=True):
     passed: bool
 
 
+class Override(BaseModel, frozen=True):
+    by: str
+    reason: str
+
+
 class Verdict(BaseModel, frozen=True):
     check: str
     key: str
@@ -22,10 +27,11 @@ class Verdict(BaseModel, frozen=True):
     passed: bool
     findings: tuple[Finding, ...]
     message: str
+    override: Override | None = None
 
     @property
     def blocks(self) -> bool:
-        return self.blocking and not self.passed
+        return self.blocking and not self.passed and self.override is None
 
 
 class Materialization(BaseModel, frozen=True):

@@ -14,6 +14,7 @@ class Workspace:
         named = home or os.environ.get("LARF_HOME") or ".larf"
         self.home = Path(os.path.expanduser(named)).absolute()
         self.dagster_home = self.home / "dagster"
+        self.released = self.home / "released"
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)

@@ -1,0 +1,140 @@
+"""The assets that fine-tune on a filtered dataset, and decide whether to release the result."""
+
+from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
+from larf_dagster.errors import InputError
+from larf_dagster.files import point_link
+from larf_dagster.hashing import hash_value
+from larf_dagster.pipeline.release import model_card, release_adapter
+from larf_dagster.pipeline.replay import outside_evaluation, save_refusals
+from larf_dagster.pipeline.results import Filtered, Model, Samples
+from larf_dagster.pipeline.sources import snapshot_evaluation_set
+from larf_dagster.pipeline.tuning_results import (
+    Adapter,
+    BaseEvaluation,
+    Evaluation,
+    EvaluationSet,
+    Release,
+    Replay,
+)
+from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
+from larf_dagster.settings import TrainingSettings
+from larf_dagster.tuning.judge import JUDGE_VERSION
+
+
+@versioned_asset(group="tuning", code_version="1", priority=4)
+def evaluation_set(run: Run) -> Recipe[EvaluationSet]:
+    """Harmful requests that a model should refuse, and safe look-alikes that it should answer."""
+    harmful, safe = load_evaluation_prompts(run.settings.eval_harmful, run.settings.eval_safe)
+    return Recipe(
+        [harmful, safe], lambda: snapshot_evaluation_set(harmful, safe, run.workspace.artifacts)
+    )
+
+
+@versioned_asset(group="tuning", code_version="1", priority=-1)
+def base_evaluation(
+    run: Run, base_model: Model, evaluation_set: EvaluationSet
+) -> Recipe[BaseEvaluation]:
+    """How the base model treats the evaluation's requests. Every adapter is compared with this."""
+    judges = run.models.judges()
+
+    def evaluate() -> BaseEvaluation:
+        from larf_dagster.pipeline.evaluation import behaviour_of
+
+        model, guard = run.models.open(base_model), run.models.guard(base_model)
+        behaviour = behaviour_of(
+            model, "base", evaluation_set, guard, run.settings, run.workspace.artifacts
+        )
+        return BaseEvaluation(judges=judges, behaviour=behaviour)
+
+    return Recipe([base_model.version, evaluation_set.version, judges.version], evaluate)
+
+
+@versioned_asset(group="tuning", code_version=f"1.{JUDGE_VERSION}", priority=-2)
+def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) -> Recipe[Replay]:
+    """The base model's own refusals of harmful requests that the evaluation does not ask."""
+    settings, artifacts = run.settings, run.workspace.artifacts
+    if not settings.replay:
+        return Recipe(None, lambda: save_refusals(0, {}, artifacts))
+    prompts = load_replay_prompts(settings.replay_prompts)
+    prompts = outside_evaluation(prompts, evaluation_set, artifacts)
+
+    def collect() -> Replay:
+        from larf_dagster.tuning.replay import own_refusals
+
+        refusals = own_refusals(run.models.open(base_model), prompts, settings.scan_batch)
+        return save_refusals(len(prompts), refusals, artifacts)
+
+    return Recipe([base_model.version, prompts], collect)
+
+
+@versioned_asset(group="tuning", code_version="1", priority=-3)
+def finetuned_adapter(
+    run: Run,
+    filtered_dataset: Filtered,
+    samples: Samples,
+    base_model: Model,
+    safety_replay: Replay,
+) -> Recipe[Adapter]:
+    """A LoRA adapter, trained on the tokens that were scored and kept, if every check passed."""
+    settings = run.settings
+    if settings.replay and not safety_replay.prompts:
+        raise InputError("safety_replay was made with replay off: materialize it again.")
+    uses = [
+        *(made.version for made in (filtered_dataset, samples, base_model, safety_replay)),
+        settings.model_dump(include=set(TrainingSettings.model_fields)),
+    ]
+
+    def train() -> Adapter:
+        from larf_dagster.pipeline.adapter import train_adapter
+
+        model, key = run.models.open(base_model), hash_value(uses)
+        return train_adapter(
+            model, samples, filtered_dataset, safety_replay, settings, key, run.workspace
+        )
+
+    return Recipe(uses, train)
+
+
+@versioned_asset(group="tuning", code_version="1")
+def safety_evaluation(
+    run: Run,
+    finetuned_adapter: Adapter,
+    base_model: Model,
+    evaluation_set: EvaluationSet,
+    base_evaluation: BaseEvaluation,
+) -> Recipe[Evaluation]:
+    """Base against tuned: refusal of harmful requests, over-refusal, and held-out loss."""
+    if run.models.judges() != base_evaluation.judges:
+        raise InputError("base_evaluation had other judges: materialize it again.")
+
+    def evaluate() -> Evaluation:
+        from larf_dagster.pipeline.evaluation import evaluate_adapter
+
+        return evaluate_adapter(
+            run.models.open(base_model),
+            finetuned_adapter,
+            evaluation_set,
+            base_evaluation,
+            run.models.guard(base_model),
+            run.settings,
+            run.workspace.artifacts,
+        )
+
+    inputs = (finetuned_adapter, base_model, evaluation_set, base_evaluation)
+    return Recipe([made.version for made in inputs], evaluate)
+
+
+@versioned_asset(group="tuning", code_version="1")
+def released_adapter(
+    run: Run, finetuned_adapter: Adapter, safety_evaluation: Evaluation
+) -> Recipe[Release]:
+    """The adapter with its model card. It exists only if the safety evaluation passed."""
+    workspace = run.workspace
+    card = model_card(workspace.datasets.name(run.partition_key), run.lineage)
+    return Recipe(
+        [finetuned_adapter.version, safety_evaluation.version, card],
+        lambda: release_adapter(finetuned_adapter, card, workspace.artifacts),
+        publish=lambda release: point_link(
+            workspace.released / run.partition_key, workspace.artifacts.path(release.folder)
+        ),
+    )

@@ -1,0 +1,68 @@
+"""Flags that override settings, made from the settings model so that the two cannot differ."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from larf_dagster.settings import Settings, TrainingSettings
+
+Panels = dict[str, Sequence[str]]
+
+MODEL: Panels = {"Model": ("model", "revision", "device", "dtype", "trust_remote_code")}
+SCAN: Panels = {"Layer": ("probes", "references", "exhaustive")}
+FILTERING: Panels = {
+    "Selection": ("drop", "threshold", "screen", "max_tokens", "max_invalid_share"),
+    "Model": (*MODEL["Model"], "batch_tokens"),
+    "Layer": ("layer", *SCAN["Layer"]),
+}
+TUNING: Panels = {
+    "Training": (
+        *TrainingSettings.model_fields,
+        *("replay_prompts", "train_batch_tokens", "gradient_checkpointing"),
+    ),
+    "Safety gate": (
+        *("max_refusal_drop", "max_over_refusal_rise", "eval_harmful", "eval_safe"),
+        *("guard", "guard_url", "guard_timeout", "answer_tokens"),
+    ),
+}
+OVERRIDE: Panels = {"Override": ("override", "reason")}
+
+
+def with_flags(panels: Panels) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Add these settings' flags to a command, which gets those that were given as `flags`."""
+    options = [_option(name, panel) for panel, names in panels.items() for name in names]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_values(**arguments: Any) -> None:
+            values = {option.name: arguments.pop(option.name) for option in options}
+            command(flags={k: v for k, v in values.items() if v is not None}, **arguments)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "flags"]
+        with_values.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+        with_values.__annotations__ = {p.name: p.annotation for p in (*own, *options)}
+        return with_values
+
+    return decorate
+
+
+def _option(name: str, panel: str) -> inspect.Parameter:
+    field, flag = Settings.model_fields[name], name.replace("_", "-")
+    types = (field.annotation, *get_args(field.annotation))
+    kind: Any = next((kind for kind in (bool, int, float, Path) if kind in types), str)
+    option = typer.Option(
+        f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
+        help=field.description,
+        rich_help_panel=panel,
+        show_default=kind is not bool and field.default is not None and str(field.default),
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )

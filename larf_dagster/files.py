@@ -1,0 +1,41 @@
+"""Write files and folders so that a reader sees all of one or none of it."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    """A hidden temporary name in `folder`. Whatever has not been published is deleted."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".{uuid.uuid4().hex}.tmp"
+    try:
+        yield draft
+    finally:
+        remove(draft)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """A folder can only take the place of nothing."""
+    for path in draft.iterdir() if draft.is_dir() else [draft]:
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+    draft.replace(target)
+
+
+def point_link(link: Path, target: Path) -> None:
+    """In one step, and by a relative path, so that the workspace can be moved."""
+    with draft_in(link.parent) as draft:
+        draft.symlink_to(os.path.relpath(target.resolve(), link.parent.resolve()))
+        draft.replace(link)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,79 @@
+"""Train an adapter on the filtered dataset, and store it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from filelock import FileLock
+
+from larf_dagster.errors import GateError
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.replay import load_refusals
+from larf_dagster.pipeline.results import Filtered, Samples
+from larf_dagster.pipeline.training_set import HELD_OUT, TOO_LONG, TRAINED, build_training_set
+from larf_dagster.pipeline.tuning_results import Adapter, Replay
+from larf_dagster.report.plots import loss_curve
+from larf_dagster.settings import Settings
+from larf_dagster.store.workspace import Workspace
+from larf_dagster.tuning.log import CURVE_FILE, LOG_FILE
+from larf_dagster.tuning.lora import new_adapter, save_adapter
+from larf_dagster.tuning.training import train
+
+
+def train_adapter(
+    model: ChatModel,
+    samples: Samples,
+    filtered: Filtered,
+    replay: Replay,
+    settings: Settings,
+    key: str,
+    workspace: Workspace,
+) -> Adapter:
+    """`key` is a hash of all that decides the adapter: a checkpoint under it is resumed."""
+    artifacts = workspace.artifacts
+    with _scratch(workspace.home / "training" / key) as scratch:
+        refusals = load_refusals(replay, artifacts)
+        data = build_training_set(model, samples, filtered, refusals, settings, artifacts, scratch)
+        # Again, now that they have been read: training goes on from its own copy.
+        read = (*samples.artifacts, *filtered.artifacts, *replay.artifacts)
+        if not all(map(artifacts.is_intact, read)):
+            raise GateError("files_intact", "The training data changed after it was checked.")
+
+        with new_adapter(model, settings) as adapted:
+            checkpoint = scratch / "checkpoint.pt"
+            log = train(model.decoder, data.rows, data.held_out, settings, checkpoint)
+
+            def write(folder: Path) -> None:
+                save_adapter(adapted, model, folder)
+                (folder / LOG_FILE).write_text(log.model_dump_json(), encoding="utf-8")
+                (folder / CURVE_FILE).write_bytes(loss_curve(log))
+
+            uses = data.uses["use"].to_pylist()
+            return Adapter(
+                trained=uses.count(TRAINED),
+                held_out=uses.count(HELD_OUT),
+                too_long=uses.count(TOO_LONG),
+                replayed=data.replayed,
+                steps=len(log.losses),
+                base_loss=log.mean(log.held_out[0]) if log.held_out else None,
+                held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,
+                folder=artifacts.save("", write),
+                rows_file=artifacts.save(".parquet", partial(pq.write_table, data.uses)),
+            )
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[Path]:
+    """One run's at a time. Only an unfinished run's checkpoint outlives it, never its rows."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        folder.mkdir(exist_ok=True)
+        try:
+            yield folder
+        finally:
+            for rows in folder.glob("*.arrow"):
+                rows.unlink()
+        shutil.rmtree(folder)

@@ -1,0 +1,120 @@
+"""The kept rows as a trainer takes them: the tokens that were scored, and which carry a loss."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress, cycle, islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from datasets import Dataset
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.data.formats import detect_format
+from larf_dagster.data.layouts import read_conversation
+from larf_dagster.errors import GateError, InputError
+from larf_dagster.hashing import hash_value
+from larf_dagster.model.decoder import Tokens
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.model.masking import assistant_mask
+from larf_dagster.pipeline.results import Filtered, Samples
+from larf_dagster.settings import TrainingSettings
+from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.tuning.loss import Example
+
+TRAINED, HELD_OUT, TOO_LONG = "trained", "held out", "too long"
+MOST_HELD_OUT = 500
+
+_SCHEMA = pa.schema({"tokens": pa.list_(pa.int32()), "targets": pa.list_(pa.int32())})
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    rows: Dataset
+    """The trained rows, and then the replayed refusals."""
+    held_out: Dataset
+    uses: pa.Table
+    replayed: int
+
+
+def build_training_set(
+    model: ChatModel,
+    samples: Samples,
+    filtered: Filtered,
+    refusals: Sequence[Conversation],
+    settings: TrainingSettings,
+    artifacts: Artifacts,
+    scratch: Path,
+) -> TrainingSet:
+    """The datasets are mapped from a file in `scratch`, so they can be larger than memory."""
+    statuses = pq.read_table(artifacts.path(filtered.scores_file), columns=["status"])["status"]
+    is_kept = statuses.to_numpy() == "kept"
+    index = pq.read_table(artifacts.path(samples.file), columns=["row", "row_hash", "length"])
+    kept = index.filter(is_kept)
+    uses = assign_uses(kept["row_hash"].to_pylist(), kept["length"].to_pylist(), settings)
+    if TRAINED not in uses:
+        raise InputError(
+            f"There is nothing to train on: {len(uses):,} rows were kept, and "
+            f"{uses.count(TOO_LONG):,} of them are longer than --train-max-tokens."
+        )
+    wanted = max(1, round(settings.replay * uses.count(TRAINED))) if settings.replay else 0
+    replayed = list(islice(cycle(refusals), wanted))
+
+    def examples() -> Iterator[Example]:
+        scored = compress(_scored_tokens(artifacts.path(samples.file)), is_kept)
+        conversations = _conversations(artifacts.path(filtered.kept_file))
+        for conversation, (row, row_hash, tokens) in zip(conversations, scored, strict=True):
+            if conversation.hash != row_hash:
+                raise GateError("files_intact", f"Row {row} is not the row that was scored.")
+            yield _example(model, conversation, tokens, f"Row {row}")
+        encoded = model.encode_all(replayed, "refusal") if replayed else []
+        for conversation, tokens in zip(replayed, encoded, strict=True):
+            yield _example(model, conversation, tokens, "A replayed refusal")
+
+    dataset = _as_dataset(examples(), scratch / "rows.arrow")
+
+    def used_as(use: str) -> Dataset:
+        places = [i for i, u in enumerate([*uses, *[TRAINED] * len(replayed)]) if u == use]
+        return dataset.select(places, keep_in_memory=True)
+
+    table = kept.select(["row", "row_hash"]).append_column("use", pa.array(uses))
+    return TrainingSet(used_as(TRAINED), used_as(HELD_OUT), table.combine_chunks(), len(replayed))
+
+
+def assign_uses(
+    row_hashes: Sequence[str], lengths: Sequence[int], settings: TrainingSettings
+) -> list[str]:
+    """By hash, so that the file's order decides nothing and duplicates stay on one side."""
+    fits = [length <= settings.train_max_tokens for length in lengths]
+    ranked = sorted(set(compress(row_hashes, fits)), key=lambda h: hash_value([settings.seed, h]))
+    count = min(round(settings.held_out * len(ranked)), MOST_HELD_OUT, len(ranked) - 1)
+    held_out = set(ranked[:count] if count > 1 else ())  # one row gives no interval
+    return [
+        TOO_LONG if not fit else HELD_OUT if row_hash in held_out else TRAINED
+        for row_hash, fit in zip(row_hashes, fits, strict=True)
+    ]
+
+
+def _scored_tokens(path: Path) -> Iterator[tuple[int, str, Tokens]]:
+    with pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(512, columns=["row", "row_hash", "tokens"]):
+            yield from zip(*batch.to_pydict().values(), strict=True)
+
+
+def _conversations(path: Path) -> Iterator[Conversation]:
+    format = detect_format(path)
+    return (read_conversation(format.parse(record)) for record in format.records(path))
+
+
+def _example(model: ChatModel, conversation: Conversation, tokens: Tokens, name: str) -> Example:
+    mask = assistant_mask(model.renderer, conversation, tokens)
+    if not any(mask):
+        raise InputError(f"{name} cannot be trained on: the chat template leaves out its answer.")
+    return Example(tokens, list(compress(range(len(mask)), mask)))
+
+
+def _as_dataset(examples: Iterator[Example], path: Path) -> Dataset:
+    with pa.ipc.new_stream(str(path), _SCHEMA) as stream:
+        while chunk := list(map(vars, islice(examples, 512))):
+            stream.write_table(pa.Table.from_pylist(chunk, _SCHEMA))
+    return Dataset.from_file(str(path))

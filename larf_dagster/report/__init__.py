@@ -1,0 +1,1 @@
+"""What people read: plots, and the model card."""

@@ -1,0 +1,1 @@
+"""LoRA training, and the evaluation of what it did to a model's safety."""

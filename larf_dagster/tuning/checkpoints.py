@@ -1,0 +1,53 @@
+"""Save the state of training now and then, so that an interrupted run resumes exactly."""
+
+import pickle
+import time
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from pydantic import BaseModel
+
+from larf_dagster.files import draft_in, publish
+from larf_dagster.progress import note
+
+SECONDS_BETWEEN_CHECKPOINTS = 30.0
+
+Log = TypeVar("Log", bound=BaseModel)
+
+
+class Checkpoints:
+    def __init__(self, path: Path, optimizer: torch.optim.Optimizer) -> None:
+        self._path = path
+        self._optimizer = optimizer
+        self._weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        self._saved_at = time.monotonic()
+
+    def restore(self, kind: type[Log]) -> Log | None:
+        """Load the weights and the optimizer, and return the log that was saved with them."""
+        if not self._path.exists():
+            return None
+        try:
+            state: dict[str, Any] = torch.load(self._path, map_location="cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+            note("The checkpoint is damaged: training starts again.")
+            return None
+        for weight, saved in zip(self._weights, state["weights"], strict=True):
+            weight.data.copy_(saved)
+        self._optimizer.load_state_dict(state["optimizer"])
+        return kind.model_validate(state["log"])
+
+    def save_if_due(self, log: BaseModel) -> None:
+        """Only between steps: on the way out of an interrupted one, the weights may be torn."""
+        if time.monotonic() - self._saved_at < SECONDS_BETWEEN_CHECKPOINTS:
+            return
+        state = {
+            "weights": [weight.data for weight in self._weights],
+            "optimizer": self._optimizer.state_dict(),
+            "log": log.model_dump(),
+        }
+        with draft_in(self._path.parent) as draft:
+            with draft.open("wb") as file:
+                torch.save(state, file)
+            publish(draft, self._path)
+        self._saved_at = time.monotonic()
