@@ -2,14 +2,20 @@ import json
 import os
 from dataclasses import dataclass
 
+import dagster as dg
 import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
+from larf_dagster.assets import ASSETS
 from larf_dagster.cli import app
+from larf_dagster.cli.launch import open_instance
+from larf_dagster.definitions import defs
 from larf_dagster.probes import load_references
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tuning import remote_guard
 from tests import tiny
+from tests.api import Api
 from tests.files import example_rows, write_lines
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -88,3 +94,30 @@ def run(larf, tiny_settings, tmp_path):
     lines = [f"{name} = {json.dumps(value)}\n" for name, value in tiny_settings.items()]
     (tmp_path / "larf.toml").write_text("".join(lines))
     return lambda *arguments: larf("run", *arguments, "--json")
+
+
+@pytest.fixture
+def materialize(workspace):
+    """Some of the assets of the dataset `data`, as the Dagster UI would."""
+
+    def only(*names, raise_on_error=True, **settings):
+        with open_instance(workspace, "data") as instance:
+            return dg.materialize(
+                ASSETS,
+                selection=list(names),
+                resources=defs.resources,
+                instance=instance,
+                partition_key="data",
+                run_config={"resources": {"larf_settings": {"config": settings}}},
+                raise_on_error=raise_on_error,
+            )
+
+    return only
+
+
+@pytest.fixture
+def api(monkeypatch):
+    monkeypatch.setattr(remote_guard, "RETRIES", remote_guard.RETRIES.new(backoff_factor=0))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Api() as server:
+        yield server

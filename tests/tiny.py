@@ -93,11 +93,11 @@ def network(family="llama", seed=0, **changes):
 
 
 @torch.no_grad()
-def wired_network(sensitive_block):
+def wired_network(sensitive_block, needed=0.7):
     """A Llama whose every answer is one token, REFUSAL or HELP, as one block's strength decides.
 
     Channel 0 is a large constant. The block's feed-forward part turns it into channel 1, at about
-    0.9 of its size unscaled, and the head refuses when channel 1 is over 0.7 of channel 0.
+    0.9 of its size unscaled, and the head refuses when channel 1 is over `needed` of channel 0.
     """
     model = network(initializer_range=0.05)
     refusal, help_ = tokenizer().convert_tokens_to_ids([REFUSAL, HELP])
@@ -112,11 +112,18 @@ def wired_network(sensitive_block):
         matrix[0, 0] = 1
     mlp.down_proj.weight[1, 0] = 9 / norm**2
     head.zero_()
-    head[refusal, 1], head[help_, 0], head[tokenizer().eos_token_id, 2] = 1, 0.7, 9
+    head[refusal, 1], head[help_, 0], head[tokenizer().eos_token_id, 2] = 1, needed, 9
     return model
 
 
 def save(model, folder):
     model.save_pretrained(folder)
     tokenizer().save_pretrained(folder)
+    return folder
+
+
+def save_guard(reply, folder):
+    """A model whose every answer is `reply`."""
+    vocabulary = save(wired_network(2), folder) / "tokenizer.json"
+    vocabulary.write_text(vocabulary.read_text().replace(REFUSAL, reply))
     return folder

@@ -50,9 +50,7 @@ BASE_EVALUATION = Suite[BaseEvaluation](
             "guard_is_understood",
             "The guard's replies say safe or unsafe.",
             _expect_readable,
-            lambda _: (
-                "Name a guard model whose reply opens with safe or unsafe, as Llama Guard's does."
-            ),
+            lambda _: "Name a guard whose reply opens with safe or unsafe, like Llama Guard.",
         ),
     ],
 )

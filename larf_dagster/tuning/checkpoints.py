@@ -1,7 +1,7 @@
 """Save the state of training now and then, so that an interrupted run resumes exactly."""
 
-import pickle
 import time
+import zipfile
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,8 +28,11 @@ class Checkpoints:
         if not self._path.exists():
             return None
         try:
+            with zipfile.ZipFile(self._path) as archive:  # torch itself reads past a bad checksum
+                if archive.testzip():
+                    raise zipfile.BadZipFile
             state: dict[str, Any] = torch.load(self._path, map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        except (zipfile.BadZipFile, RuntimeError):
             note("The checkpoint is damaged: training starts again.")
             return None
         for weight, saved in zip(self._weights, state["weights"], strict=True):

@@ -69,7 +69,7 @@ def _run_shared_prefix(decoder: Decoder, examples: Sequence[Example]) -> tuple[C
     inputs = [example.inputs for example in examples]
     shared = min(shared_prefix(inputs), min(example.targets[0] for example in examples) - 1)
     worthwhile = shared and len(inputs) > 1 and max(map(len, inputs)) <= LONGEST_WITH_PREFIX
-    if not worthwhile or decoder.network.is_gradient_checkpointing:
+    if not worthwhile or decoder.network.is_activation_checkpointing:
         return None, 0
     cache = decoder.new_cache()
     if cache is None or any(type(layer) is not DynamicLayer for layer in cache.layers):

@@ -124,12 +124,12 @@ def _training(decoder: Decoder, recompute: bool) -> Iterator[None]:
     if recompute:
         if not network.supports_gradient_checkpointing:
             raise InputError(f"{type(network).__name__} has no gradient checkpointing.")
-        network.gradient_checkpointing_enable({"use_reentrant": False})
+        network.activation_checkpointing_enable()
     try:
         network.train()
         yield
     finally:
         network.eval()
         if recompute:
-            network.gradient_checkpointing_disable()
+            network.activation_checkpointing_disable()
             network.disable_input_require_grads()

@@ -8,7 +8,6 @@ import pytest
 
 from larf_dagster.assets import DATASET_ASSETS, MODEL_ASSETS
 from larf_dagster.cli.launch import open_instance
-from larf_dagster.definitions import defs
 from larf_dagster.errors import InputError
 from tests import tiny
 from tests.files import example_rows, write_lines
@@ -16,22 +15,6 @@ from tests.files import example_rows, write_lines
 ASSETS = {asset.key.to_user_string() for asset in (*MODEL_ASSETS, *DATASET_ASSETS)}
 FROM_SAMPLES = {"samples", "sample_scores", "filtered_dataset"}
 FROM_LAYER = {"sensitive_layer", "sample_scores", "filtered_dataset"}
-
-
-@pytest.fixture
-def materialize(workspace):
-    def only(*names, **settings):
-        with open_instance(workspace, "data") as instance:
-            return dg.materialize(
-                [*MODEL_ASSETS, *DATASET_ASSETS],
-                selection=list(names),
-                resources=defs.resources,
-                instance=instance,
-                partition_key="data",
-                run_config={"resources": {"larf_settings": {"config": settings}}},
-            )
-
-    return only
 
 
 def test_dagster_and_the_ledger_record_the_same_versions(run, data, workspace):
