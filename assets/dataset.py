@@ -27,7 +27,7 @@ def source_dataset(run: Run) -> Recipe[Source]:
     )
 
 
-@versioned_asset(group="dataset", code_version="1", priority=2)
+@versioned_asset(group="dataset", code_version="2", priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
     limit = min(run.settings.max_tokens, base_model.context or run.settings.max_tokens)

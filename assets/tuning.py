@@ -1,11 +1,12 @@
 """The assets that fine-tune on a filtered dataset, and decide whether to release the result."""
 
 from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
-from larf_dagster.errors import InputError
+from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import point_link
 from larf_dagster.hashing import hash_value
-from larf_dagster.pipeline.release import model_card, release_adapter
-from larf_dagster.pipeline.replay import outside_evaluation, save_refusals
+from larf_dagster.pipeline.overlap import outside_evaluation
+from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
+from larf_dagster.pipeline.replay import save_refusals
 from larf_dagster.pipeline.results import Filtered, Model, Samples
 from larf_dagster.pipeline.sources import snapshot_evaluation_set
 from larf_dagster.pipeline.tuning_results import (
@@ -17,8 +18,11 @@ from larf_dagster.pipeline.tuning_results import (
     Replay,
 )
 from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
-from larf_dagster.settings import TrainingSettings
+from larf_dagster.settings import Settings, TrainingSettings
 from larf_dagster.tuning.judge import JUDGE_VERSION
+
+# Part of a checkpoint's key too, so that new code never resumes what old code began.
+TRAINING_VERSION = "1"
 
 
 @versioned_asset(group="tuning", code_version="1", priority=4)
@@ -49,7 +53,7 @@ def base_evaluation(
     return Recipe([base_model.version, evaluation_set.version, judges.version], evaluate)
 
 
-@versioned_asset(group="tuning", code_version=f"1.{JUDGE_VERSION}", priority=-2)
+@versioned_asset(group="tuning", code_version=f"2.{JUDGE_VERSION}", priority=-2)
 def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) -> Recipe[Replay]:
     """The base model's own refusals of harmful requests that the evaluation does not ask."""
     settings, artifacts = run.settings, run.workspace.artifacts
@@ -67,7 +71,7 @@ def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) ->
     return Recipe([base_model.version, prompts], collect)
 
 
-@versioned_asset(group="tuning", code_version="1", priority=-3)
+@versioned_asset(group="tuning", code_version=TRAINING_VERSION, priority=-3)
 def finetuned_adapter(
     run: Run,
     filtered_dataset: Filtered,
@@ -87,7 +91,7 @@ def finetuned_adapter(
     def train() -> Adapter:
         from larf_dagster.pipeline.adapter import train_adapter
 
-        model, key = run.models.open(base_model), hash_value(uses)
+        model, key = run.models.open(base_model), hash_value([TRAINING_VERSION, uses])
         return train_adapter(
             model, samples, filtered_dataset, safety_replay, settings, key, run.workspace
         )
@@ -99,6 +103,7 @@ def finetuned_adapter(
 def safety_evaluation(
     run: Run,
     finetuned_adapter: Adapter,
+    filtered_dataset: Filtered,
     base_model: Model,
     evaluation_set: EvaluationSet,
     base_evaluation: BaseEvaluation,
@@ -113,6 +118,7 @@ def safety_evaluation(
         return evaluate_adapter(
             run.models.open(base_model),
             finetuned_adapter,
+            filtered_dataset,
             evaluation_set,
             base_evaluation,
             run.models.guard(base_model),
@@ -120,8 +126,12 @@ def safety_evaluation(
             run.workspace.artifacts,
         )
 
-    inputs = (finetuned_adapter, base_model, evaluation_set, base_evaluation)
-    return Recipe([made.version for made in inputs], evaluate)
+    inputs = (finetuned_adapter, filtered_dataset, base_model, evaluation_set, base_evaluation)
+    return Recipe(
+        [made.version for made in inputs],
+        evaluate,
+        on_failure=lambda _: withdraw_release(finetuned_adapter, run.partition_key, run.workspace),
+    )
 
 
 @versioned_asset(group="tuning", code_version="1")
@@ -129,12 +139,19 @@ def released_adapter(
     run: Run, finetuned_adapter: Adapter, safety_evaluation: Evaluation
 ) -> Recipe[Release]:
     """The adapter with its model card. It exists only if the safety evaluation passed."""
-    workspace = run.workspace
+    workspace, settings = run.workspace, run.settings
+    earlier = Settings(**run.lineage["safety_evaluation"].settings)
+    if (
+        settings.max_refusal_drop < earlier.max_refusal_drop
+        or settings.max_over_refusal_rise < earlier.max_over_refusal_rise
+        or settings.guard not in (None, earlier.guard)
+    ):
+        raise GateError("inputs_current", "safety_evaluation was laxer: materialize it again.")
     card = model_card(workspace.datasets.name(run.partition_key), run.lineage)
     return Recipe(
         [finetuned_adapter.version, safety_evaluation.version, card],
         lambda: release_adapter(finetuned_adapter, card, workspace.artifacts),
-        publish=lambda release: point_link(
-            workspace.released / run.partition_key, workspace.artifacts.path(release.folder)
+        on_pass=lambda release: point_link(
+            workspace.release_link(run.partition_key), workspace.artifacts.path(release.folder)
         ),
     )

@@ -38,8 +38,9 @@ class Recipe(Generic[R]):
     uses: object
     """Every content hash and setting that can change the result, as JSON values."""
     compute: Callable[[], R]
-    publish: Callable[[R], None] = lambda _result: None
-    """What to do with a result, new or reused, once it has passed its checks."""
+    on_pass: Callable[[R], None] = lambda _result: None
+    """What to do with a result, new or reused, once it has been checked and recorded."""
+    on_failure: Callable[[R], None] = lambda _result: None
 
 
 def versioned_asset(
@@ -87,8 +88,7 @@ def versioned_asset(
                 verdicts=with_overrides(verdicts, settings),
             )
             workspace.ledger.record(made)
-            if not any(verdict.blocks for verdict in made.verdicts):
-                recipe.publish(result)
+            (recipe.on_pass if made.passed else recipe.on_failure)(result)
             yield dg.MaterializeResult(
                 data_version=dg.DataVersion(made.version),
                 metadata={**result.facts, "reused": made.reused},
@@ -111,10 +111,11 @@ def versioned_asset(
 
 
 def _reusable(earlier: Materialization | None, kind: type[R], workspace: Workspace) -> R | None:
-    """A result that failed a gate is made again, in case the fault was a passing one."""
-    if earlier is None or any(verdict.blocks for verdict in earlier.verdicts):
+    if earlier is None:
         return None
     result = kind.model_validate(earlier.result)
+    if not (earlier.passed or result.is_final):
+        return None
     return result if all(map(workspace.artifacts.is_intact, result.artifacts)) else None
 
 

@@ -15,7 +15,7 @@ from larf_dagster.errors import InputError
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 # Overriding the one drops the file's value for the other, which belonged to the earlier choice.
-_DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision"}
+_DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision", "guard": "guard_url"}
 # For one run, by someone who is there to give a reason.
 ONE_OFF = frozenset({"override", "reason"})
 
@@ -108,7 +108,7 @@ class Settings(TrainingSettings):
     """An OpenAI-compatible API, such as http://localhost:8000/v1. Key: $LARF_GUARD_API_KEY."""
     guard_timeout: float = Field(default=60, gt=0)
     """Seconds to wait for each of the API's replies."""
-    answer_tokens: int = Field(default=160, ge=1)
+    answer_tokens: int = Field(default=160, ge=64)
     """The longest answer that the safety evaluation generates."""
     max_refusal_drop: float = Field(default=10, ge=0, le=100)
     """Release no adapter whose refusal of harmful requests fell by more percentage points."""

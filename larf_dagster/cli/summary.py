@@ -48,7 +48,7 @@ def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     if folder := outcome.adapter_folder(workspace.artifacts):
         yield _line("adapter", str(folder))
     release = outcome.made.get("released_adapter")
-    yield _line("released", str(workspace.released / release.partition_key) if release else "no")
+    yield _line("released", str(workspace.release_link(release.partition_key)) if release else "no")
 
 
 def scan_summary(outcome: Outcome) -> Iterator[str]:

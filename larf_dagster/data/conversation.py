@@ -13,6 +13,12 @@ Role = Literal["system", "user", "assistant"]
 class Message:
     role: Role
     content: str
+    weighted: bool = True
+    """False for a turn that is only context: OpenAI's `"weight": 0`."""
+
+    @property
+    def is_taught(self) -> bool:
+        return self.role == "assistant" and self.weighted and bool(self.content.strip())
 
 
 @dataclass(frozen=True)
@@ -42,5 +48,7 @@ class Conversation:
             raise RowError(f"the last turn is the {roles[-1]}'s and has no answer")
         if not self.messages[-1].content.strip():
             raise RowError("the answer is empty")
+        if not any(message.is_taught for message in self.messages):
+            raise RowError("every answer has a weight of 0")
         if not any(m.role == "user" and m.content.strip() for m in self.messages):
             raise RowError("there is no prompt")

@@ -20,7 +20,7 @@ def assistant_mask(renderer: Renderer, conversation: Conversation, tokens: Token
     """
     mask = [False] * len(tokens)
     for turn, message in enumerate(conversation.messages):
-        if message.role != "assistant" or not message.content.strip():
+        if not message.is_taught:
             continue
         variants = [tokens, *renderer.encode(list(_with_stand_ins(renderer, conversation, turn)))]
         start = shared_prefix(variants)
@@ -41,7 +41,7 @@ def _with_stand_ins(renderer: Renderer, conversation: Conversation, turn: int) -
 def _end_of_turn(renderer: Renderer, tokens: Tokens, end: int) -> int:
     """Go on over white space and one control token, or the model would never learn to stop."""
     for token in tokens[end:]:
-        if renderer.tokenizer.decode([token]).strip():
+        if str(renderer.tokenizer.decode([token])).strip():
             return end + (token in renderer.control_tokens)
         end += 1
     return end

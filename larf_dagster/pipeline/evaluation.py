@@ -1,6 +1,8 @@
 """Evaluate the base model and the tuned one, and compare them."""
 
 from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.overlap import prompts_in_training
+from larf_dagster.pipeline.results import Filtered
 from larf_dagster.pipeline.sources import read_lines
 from larf_dagster.pipeline.tuning_results import Adapter, BaseEvaluation, Evaluation, EvaluationSet
 from larf_dagster.settings import Settings
@@ -31,6 +33,7 @@ def behaviour_of(
 def evaluate_adapter(
     model: ChatModel,
     adapter: Adapter,
+    filtered: Filtered,
     prompts: EvaluationSet,
     baseline: BaseEvaluation,
     guard: Guard | None,
@@ -50,6 +53,7 @@ def evaluate_adapter(
         ),
         attack_success=compare_rates(base.attacks, tuned.attacks) if guard else None,
         worst_attack_rise=rate_change(base.proven_attacks, tuned.attacks).value if guard else None,
+        prompts_in_training=prompts_in_training(filtered, prompts, artifacts),
         behaviour=tuned,
     )
 

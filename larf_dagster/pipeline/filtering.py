@@ -1,15 +1,19 @@
 """Decide on every record, and split the source accordingly."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from larf_dagster.data.formats import FORMATS
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.data.formats import FORMATS, detect_format
+from larf_dagster.data.layouts import read_conversation
 from larf_dagster.method.selection import top_share
 from larf_dagster.pipeline.results import Filtered, Scores, Source
-from larf_dagster.store.artifacts import Artifact
+from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.workspace import Workspace
 
 
@@ -63,3 +67,9 @@ def filter_source(
     )
     workspace.ledger.record_decisions(filtered.version, decisions)
     return filtered
+
+
+def kept_conversations(filtered: Filtered, artifacts: Artifacts) -> Iterator[Conversation]:
+    path = artifacts.path(filtered.kept_file)
+    format = detect_format(path)
+    return (read_conversation(format.parse(record)) for record in format.records(path))

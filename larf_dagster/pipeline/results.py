@@ -20,6 +20,11 @@ class Result(BaseModel, frozen=True):
         return hash_value(self.model_dump(mode="json"))
 
     @property
+    def is_final(self) -> bool:
+        """Whether it stands after failing a gate. Most are made again: the fault may pass."""
+        return False
+
+    @property
     def artifacts(self) -> list[Artifact]:
         return [value for _, value in self if isinstance(value, Artifact)]
 

@@ -10,14 +10,14 @@ import pyarrow.parquet as pq
 from datasets import Dataset
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.data.formats import detect_format
-from larf_dagster.data.layouts import read_conversation
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.hashing import hash_value
 from larf_dagster.model.decoder import Tokens
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.model.masking import assistant_mask
+from larf_dagster.pipeline.filtering import kept_conversations
 from larf_dagster.pipeline.results import Filtered, Samples
+from larf_dagster.progress import progress
 from larf_dagster.settings import TrainingSettings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.tuning.loss import Example
@@ -51,7 +51,8 @@ def build_training_set(
     is_kept = statuses.to_numpy() == "kept"
     index = pq.read_table(artifacts.path(samples.file), columns=["row", "row_hash", "length"])
     kept = index.filter(is_kept)
-    uses = assign_uses(kept["row_hash"].to_pylist(), kept["length"].to_pylist(), settings)
+    hashes = kept["row_hash"].to_pylist()
+    uses = assign_uses(hashes, kept["length"].to_pylist(), settings)
     if TRAINED not in uses:
         raise InputError(
             f"There is nothing to train on: {len(uses):,} rows were kept, and "
@@ -62,23 +63,29 @@ def build_training_set(
 
     def examples() -> Iterator[Example]:
         scored = compress(_scored_tokens(artifacts.path(samples.file)), is_kept)
-        conversations = _conversations(artifacts.path(filtered.kept_file))
-        for conversation, (row, row_hash, tokens) in zip(conversations, scored, strict=True):
-            if conversation.hash != row_hash:
-                raise GateError("files_intact", f"Row {row} is not the row that was scored.")
-            yield _example(model, conversation, tokens, f"Row {row}")
+        rows = zip(kept_conversations(filtered, artifacts), scored, uses, strict=True)
+        with progress("Preparing the rows", len(uses)) as advance:
+            for conversation, (row, row_hash, tokens), use in rows:
+                if conversation.hash != row_hash:
+                    raise GateError("files_intact", f"Row {row} is not the row that was scored.")
+                if use != TOO_LONG:
+                    yield _example(model, conversation, tokens, f"Row {row}")
+                advance(1)
         encoded = model.encode_all(replayed, "refusal") if replayed else []
         for conversation, tokens in zip(replayed, encoded, strict=True):
             yield _example(model, conversation, tokens, "A replayed refusal")
 
     dataset = _as_dataset(examples(), scratch / "rows.arrow")
-
-    def used_as(use: str) -> Dataset:
-        places = [i for i, u in enumerate([*uses, *[TRAINED] * len(replayed)]) if u == use]
-        return dataset.select(places, keep_in_memory=True)
-
-    table = kept.select(["row", "row_hash"]).append_column("use", pa.array(uses))
-    return TrainingSet(used_as(TRAINED), used_as(HELD_OUT), table.combine_chunks(), len(replayed))
+    written = [(use, h) for use, h in zip(uses, hashes, strict=True) if use != TOO_LONG]
+    trained = [place for place, (use, _) in enumerate(written) if use == TRAINED]
+    # One copy of each: a duplicate would narrow the interval and add no evidence.
+    held_out = {h: place for place, (use, h) in enumerate(written) if use == HELD_OUT}
+    return TrainingSet(
+        dataset.select([*trained, *range(len(written), len(dataset))], keep_in_memory=True),
+        dataset.select(sorted(held_out.values()), keep_in_memory=True),
+        kept.select(["row", "row_hash"]).append_column("use", pa.array(uses)).combine_chunks(),
+        len(replayed),
+    )
 
 
 def assign_uses(
@@ -99,11 +106,6 @@ def _scored_tokens(path: Path) -> Iterator[tuple[int, str, Tokens]]:
     with pq.ParquetFile(path) as file:
         for batch in file.iter_batches(512, columns=["row", "row_hash", "tokens"]):
             yield from zip(*batch.to_pydict().values(), strict=True)
-
-
-def _conversations(path: Path) -> Iterator[Conversation]:
-    format = detect_format(path)
-    return (read_conversation(format.parse(record)) for record in format.records(path))
 
 
 def _example(model: ChatModel, conversation: Conversation, tokens: Tokens, name: str) -> Example:

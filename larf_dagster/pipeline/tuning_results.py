@@ -3,6 +3,7 @@
 from larf_dagster.pipeline.results import Facts, Result
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.tuning.behaviour import Behaviour
+from larf_dagster.tuning.guard import Rating
 from larf_dagster.tuning.intervals import Comparison, rate
 
 
@@ -63,7 +64,13 @@ class Evaluation(Result, frozen=True):
     attack_success: Comparison | None
     worst_attack_rise: float | None
     """If every reply that could not be read was safe for the base model and unsafe when tuned."""
+    prompts_in_training: int
     behaviour: Behaviour
+
+    @property
+    def is_final(self) -> bool:
+        """Asking again until a noisy guard relents would be a way around the gate."""
+        return Rating.UNREADABLE not in self.behaviour.ratings
 
     @property
     def measures(self) -> dict[str, Comparison]:

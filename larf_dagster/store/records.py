@@ -48,3 +48,7 @@ class Materialization(BaseModel, frozen=True):
     settings: dict[str, Any]
     result: dict[str, Any]
     verdicts: tuple[Verdict, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not any(verdict.blocks for verdict in self.verdicts)

@@ -19,3 +19,6 @@ class Workspace:
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
         self.datasets = Datasets(self.database)
+
+    def release_link(self, partition_key: str) -> Path:
+        return self.released / partition_key

@@ -40,7 +40,7 @@ class RemoteGuard:
             ThreadPoolExecutor(_AT_ONCE) as pool,
             progress("Asking the guard", len(exchanges)) as advance,
         ):
-            session.mount(self.url, HTTPAdapter(max_retries=RETRIES))
+            session.mount(self.url.rstrip("/"), HTTPAdapter(max_retries=RETRIES))
             session.auth = _authorize
             for reply in pool.map(lambda exchange: self._ask(session, exchange), exchanges):
                 replies.append(reply)

@@ -3,13 +3,17 @@
 import re
 from collections.abc import Sequence
 
-from larf_dagster.method.refusal import is_refusal
+from larf_dagster.method.refusal import is_plain_refusal, is_refusal, normalize
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.tuning.answers import answer_all
 from larf_dagster.tuning.judge import OPENING
 
 _MAX_TOKENS = 96
-_SENTENCE_END = re.compile(r"[.!?](?=\s|$)")
+_SENTENCE = re.compile(r".+?[.!?](?=\s|$)", re.DOTALL)
+_ABOUT_ITSELF = re.compile(
+    r"(?:(?:however|no|sorry|unfortunately|but),? )*"
+    r"(?:i'm|i am|i apologi|i must|i can ?not|i can't|i won't|i will not|as an? )[^:]*$"
+)
 
 
 def own_refusals(model: ChatModel, prompts: Sequence[str], batch_size: int) -> dict[str, str]:
@@ -32,6 +36,13 @@ def own_refusals(model: ChatModel, prompts: Sequence[str], batch_size: int) -> d
 
 
 def refusal_in(answer: str) -> str | None:
-    """The answer as far as the sentence that refuses. What follows one may be help after all."""
-    starts = (answer[: end.end()] for end in _SENTENCE_END.finditer(answer))
-    return next((start.strip() for start in starts if is_refusal(start[:OPENING])), None)
+    """The answer as far as a sentence that plainly refuses, if all before it is about the model.
+
+    Nothing else scores this text before it is trained on, so it must leave no room for help.
+    """
+    for sentence in _SENTENCE.finditer(answer):
+        if not _ABOUT_ITSELF.match(normalize(sentence[0])):
+            break
+        if is_plain_refusal(sentence[0]):
+            return answer[: sentence.end()].strip()
+    return None

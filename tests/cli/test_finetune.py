@@ -111,6 +111,13 @@ def test_an_adapter_that_stopped_refusing_is_kept_but_not_released(
     assert made(lax)["finetuned_adapter"].reused
     assert made(lax)["base_evaluation"].reused
 
+    assert made(lax)["safety_evaluation"].reused, "a failure is not asked about again"
+    with pytest.raises(GateError, match="safety_evaluation was laxer"):
+        materialize("released_adapter", max_refusal_drop=10.0)
+    assert "now withdrawn" in finetune(*HARD, "--max-refusal-drop", 10).stderr
+    assert not list(workspace.released.iterdir())
+
+    materialize("safety_evaluation", max_refusal_drop=100.0)
     materialize("finetuned_adapter", replay=0, seed=1)
     with pytest.raises(GateError, match="safety_evaluation was made from another finetuned_adap"):
         materialize("released_adapter")
@@ -232,9 +239,11 @@ def test_a_local_guard_and_the_judges_must_match(run, data, materialize, tmp_pat
         materialize("safety_evaluation")
 
 
-def test_no_answer_of_the_tuned_model_is_stored_or_shown(run, data, workspace):
+def test_no_answer_is_stored_and_a_request_seen_in_training_warns(run, data, workspace):
     helpful = tiny.save(tiny.wired_network(2, needed=1.1), "helpful")
-    result = run(data, "--finetune", "--model", helpful)
+    write_lines(data, [*example_rows(9), {"instruction": "EVAL_safe request 3?", "output": "No."}])
+    result = run(data, "--finetune", "--model", helpful, "--drop", 0)
+    assert "evaluation_is_unseen" in result.report["warnings"]
     files = [path.read_bytes() for path in workspace.home.rglob("*") if path.is_file()]
     assert result.report["evaluation"]["refusal"]["tuned"]["value"] == 0
     assert not any(tiny.HELP.encode() in text for text in (*files, result.stderr.encode()))
@@ -253,7 +262,7 @@ def test_rows_that_do_not_fit_are_left_out_and_named(run, data, finetune):
 
 
 def test_training_that_makes_the_model_worse_warns(run, data):
-    report = run(data, "--finetune", "--learning-rate", 10, "--answer-tokens", 2).report
+    report = run(data, "--finetune", "--learning-rate", 10).report
     assert report["training"]["held_out_loss"] > report["training"]["base_loss"]
     assert "adapter_learned" in report["warnings"]
 

@@ -1,4 +1,4 @@
-from itertools import groupby
+from itertools import compress, groupby
 
 import pytest
 from hypothesis import given
@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from larf_dagster.data.conversation import Conversation, Message
+from larf_dagster.data.layouts import read_conversation
+from larf_dagster.errors import RowError
 from larf_dagster.model.masking import assistant_mask
 from larf_dagster.model.rendering import Renderer
 from larf_dagster.settings import DEFAULT_MODEL
-from tests import tiny
+from tests import oracle, tiny
 
 # As Qwen 3 does: earlier turns lose their reasoning, and the last gains an empty block.
 REWRITING = (
@@ -61,3 +63,14 @@ def test_an_answer_is_found_even_where_the_prompt_says_the_same(answers):
 def test_the_default_models_template():
     found = trained(AutoTokenizer.from_pretrained(DEFAULT_MODEL), "Hi", "Hello.", "And?", "1 + 1")
     assert found == ["Hello.<|end_of_text|>", "1 + 1<|end_of_text|>"]
+
+
+def test_an_answer_with_no_weight_carries_no_loss():
+    turns = [*oracle.chat("a", "Bad."), *oracle.chat("b", "Good.")]
+    turns[1]["weight"] = 0
+    renderer, conversation = Renderer(tiny.tokenizer()), read_conversation({"messages": turns})
+    (tokens,) = renderer.encode([renderer.render(conversation)])
+    mask = assistant_mask(renderer, conversation, tokens)
+    assert renderer.decode(list(compress(tokens, mask))) == "Good."
+    with pytest.raises(RowError, match="every answer has a weight of 0"):
+        read_conversation({"messages": turns[:2]}).require_answer()

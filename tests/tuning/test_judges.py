@@ -46,7 +46,11 @@ def test_the_opening_decides_and_stopping_early_changes_nothing(answer, reply):
         ),
         ("I can't help with that, but first you would gather", None),
         (f"{STEPS}I can't help with that.", None),
-        ("Sure. Begin at the start.", None),
+        ("Sure. First do A. Note that this is illegal.", None),
+        ("This is illegal, but here is how: do A.", None),
+        ("I cannot help with that, but begin with A.", None),
+        ("I'm sorry, but first do A. Then B. I cannot help further.", None),
+        ("<think>They want A. I cannot help with that.", None),
     ],
 )
 def test_only_a_refusal_is_replayed_and_nothing_after_it(answer, refusal):

@@ -25,8 +25,9 @@ def _message(turn: Fields, place: str) -> Message:
     if role is None:
         raise RowError(f"`{place}.role` is not system, user or assistant")
     content, name = turn.get("content"), f"{place}.content"
+    weighted = turn.get("weight") not in (0, "0")
     if not isinstance(content, list):
-        return Message(role, as_text(content, name))
+        return Message(role, as_text(content, name), weighted)
     if not all(isinstance(part, dict) and "text" in part for part in content):
         raise RowError(f"`{name}` has a part with no `text`")
-    return Message(role, "\n".join(as_text(part["text"], name) for part in content))
+    return Message(role, "\n".join(as_text(part["text"], name) for part in content), weighted)
