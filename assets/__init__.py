@@ -7,17 +7,21 @@ every process, and most runs reuse most results.
 from larf_dagster.assets import dataset, model, tuning
 
 MODEL_ASSETS = (
-    model.base_model,
     model.probe_set,
+    model.base_model,
     model.layer_sensitivity,
     model.probe_activations,
     model.sensitive_layer,
 )
-DATASET_ASSETS = (
+# These two are in the order that a run takes them, so all before a failed gate have been made.
+FILTERING_ASSETS = (
     dataset.source_dataset,
+    *MODEL_ASSETS[:2],
     dataset.samples,
+    *MODEL_ASSETS[2:],
     dataset.sample_scores,
     dataset.filtered_dataset,
+    dataset.dataset_changes,
 )
 TUNING_ASSETS = (
     tuning.evaluation_set,
@@ -27,4 +31,4 @@ TUNING_ASSETS = (
     tuning.safety_evaluation,
     tuning.released_adapter,
 )
-ASSETS = (*MODEL_ASSETS, *DATASET_ASSETS, *TUNING_ASSETS)
+ASSETS = (*FILTERING_ASSETS, *TUNING_ASSETS)

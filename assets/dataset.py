@@ -1,10 +1,14 @@
 """The assets of one dataset, from its file to its filtered file."""
 
-from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
-from larf_dagster.data.formats import reading
-from larf_dagster.hashing import hash_file
+import uuid
+
+from larf_dagster.assets.steps import Recipe, Run
+from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.pipeline.changes import compare_versions
 from larf_dagster.pipeline.filtering import filter_source
+from larf_dagster.pipeline.outbox import publish_to_outbox
 from larf_dagster.pipeline.results import (
+    Changes,
     Filtered,
     Model,
     ProbeActivations,
@@ -14,20 +18,24 @@ from larf_dagster.pipeline.results import (
     Source,
 )
 from larf_dagster.pipeline.sources import snapshot_source
+from larf_dagster.pipeline.versions import passed_versions
+from larf_dagster.sources import open_origin
 
 
-@versioned_asset(group="dataset", code_version="1", priority=5)
+@versioned_asset(group="dataset", kind="json", code_version="2", priority=5)
 def source_dataset(run: Run) -> Recipe[Source]:
-    """The dataset's file, byte for byte, as it was when the run began."""
-    path = run.workspace.datasets.source(run.partition_key)
-    with reading(path):
-        sha256 = hash_file(path)
+    """The dataset's records, byte for byte, as they were when the run began."""
+    workspace = run.workspace
+    location = workspace.datasets.get(run.partition_key).source
+    origin = open_origin(location, workspace.file_hashes.hash_of)
+    signature = origin.signature()
     return Recipe(
-        [str(path), sha256], lambda: snapshot_source(path, sha256, run.workspace.artifacts)
+        [location, signature or uuid.uuid4().hex],  # without a signature, it is fetched every time
+        lambda: snapshot_source(location, origin, signature, workspace.artifacts),
     )
 
 
-@versioned_asset(group="dataset", code_version="2", priority=2)
+@versioned_asset(group="dataset", kind="parquet", code_version="2", priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
     limit = min(run.settings.max_tokens, base_model.context or run.settings.max_tokens)
@@ -38,10 +46,13 @@ def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Sampl
         renderer = run.models.open(base_model).renderer
         return prepare_samples(source_dataset, renderer, limit, run.workspace.artifacts)
 
-    return Recipe([source_dataset.version, base_model.version, limit], prepare)
+    return Recipe(
+        [source_dataset.version, [*source_dataset.parts.items()], base_model.version, limit],
+        prepare,
+    )
 
 
-@versioned_asset(group="dataset", code_version="1")
+@versioned_asset(group="dataset", kind="pytorch", code_version="1")
 def sample_scores(
     run: Run,
     samples: Samples,
@@ -58,14 +69,30 @@ def sample_scores(
         model = run.models.open(base_model)
         return score_samples(model, samples, probe_activations, layer, batch_tokens, run.workspace)
 
-    return Recipe([samples.version, base_model.version, probe_activations.version, layer], score)
+    return Recipe(
+        [samples.version, base_model.version, probe_activations.version, layer],
+        score,
+        needs_model=True,
+    )
 
 
-@versioned_asset(group="dataset", code_version="1")
+@versioned_asset(group="dataset", kind="duckdb", code_version="1")
 def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) -> Recipe[Filtered]:
     """The source without its highest-scoring and invalid records, and a decision on each."""
     drop, threshold = run.settings.drop, run.settings.threshold
     return Recipe(
         [source_dataset.file.model_dump(), sample_scores.version, drop, threshold],
         lambda: filter_source(source_dataset, sample_scores, drop, threshold, run.workspace),
+        on_pass=lambda filtered: publish_to_outbox(filtered, run.partition_key, run.workspace),
+    )
+
+
+@versioned_asset(group="dataset", kind="duckdb", code_version="1")
+def dataset_changes(run: Run, filtered_dataset: Filtered) -> Recipe[Changes]:
+    """Rows added and gone since the previous version, and rows whose decision flipped."""
+    *earlier, now = passed_versions(run.partition_key, run.workspace.ledger)
+    before = earlier[-1] if earlier else None
+    return Recipe(
+        [[version.number, version.filtered.version] for version in (now, before) if version],
+        lambda: compare_versions(now, before, run.workspace),
     )

@@ -39,11 +39,8 @@ def sound_lineage(assets: Iterable[str], seen: Lineage) -> Lineage:
     return lineage
 
 
-def load_inputs(
-    types: Mapping[str, type[Result]], lineage: Lineage, artifacts: Artifacts
-) -> dict[str, Result]:
-    """The results, if their files are still those that were checked."""
-    inputs = {asset: kind.model_validate(lineage[asset].result) for asset, kind in types.items()}
+def require_intact(inputs: Mapping[str, Result], artifacts: Artifacts) -> None:
+    """Their files must still be those that were checked."""
     for asset, result in inputs.items():
         for artifact in result.artifacts:
             if not artifacts.is_intact(artifact):
@@ -52,7 +49,6 @@ def load_inputs(
                     f"A stored file of {asset} is damaged or has changed since it was checked "
                     f"({artifacts.path(artifact)}): run the dataset again.",
                 )
-    return inputs
 
 
 def _require_passes(materializations: Collection[Materialization]) -> None:

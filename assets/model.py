@@ -1,6 +1,7 @@
 """The assets that depend on the model alone. Every later dataset reuses them."""
 
-from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
+from larf_dagster.assets.steps import Recipe, Run
+from larf_dagster.assets.versioning import versioned_asset
 from larf_dagster.method.scan import TRIALS_VERSION
 from larf_dagster.pipeline.layer import choose_layer, require_layer
 from larf_dagster.pipeline.results import (
@@ -14,7 +15,7 @@ from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_probes, load_references
 
 
-@versioned_asset(group="model", code_version="1", priority=3)
+@versioned_asset(group="model", kind="huggingface", code_version="1", priority=3)
 def base_model(run: Run) -> Recipe[Model]:
     """The chat model, identified by its weights, its tokenizer and template, and its dtype."""
     from larf_dagster.model.hardware import choose_device, fastest_dtype
@@ -35,7 +36,7 @@ def base_model(run: Run) -> Recipe[Model]:
     return Recipe([files.model_dump(mode="json"), device, dtype], describe)
 
 
-@versioned_asset(group="model", code_version="1", priority=4)
+@versioned_asset(group="model", kind="json", code_version="1", priority=4)
 def probe_set(run: Run) -> Recipe[ProbeSet]:
     """Borderline probes for the scan, and harmful prompts both refused and complied with."""
     probes, references = load_probes(run.settings.probes), load_references(run.settings.references)
@@ -45,7 +46,7 @@ def probe_set(run: Run) -> Recipe[ProbeSet]:
     )
 
 
-@versioned_asset(group="model", code_version=f"1.{TRIALS_VERSION}", priority=1)
+@versioned_asset(group="model", kind="pytorch", code_version=f"1.{TRIALS_VERSION}", priority=1)
 def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[LayerSensitivity]:
     """How much scaling each block's weights changes the model's refusals of the probes."""
     settings = run.settings
@@ -60,11 +61,13 @@ def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
 
     probes = probe_set.probes_file.sha256
     return Recipe(
-        [base_model.version, probes, settings.exhaustive, settings.min_refusal_rate], scan
+        [base_model.version, probes, settings.exhaustive, settings.min_refusal_rate],
+        scan,
+        needs_model=True,
     )
 
 
-@versioned_asset(group="model", code_version="1")
+@versioned_asset(group="model", kind="pytorch", code_version="1")
 def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[ProbeActivations]:
     """Every block's output at the last token of each reference's refusal and compliance."""
 
@@ -74,10 +77,10 @@ def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
         model = run.models.open(base_model)
         return read_references(model, probe_set, run.settings.batch_tokens, run.workspace.artifacts)
 
-    return Recipe([base_model.version, probe_set.references_file.sha256], read)
+    return Recipe([base_model.version, probe_set.references_file.sha256], read, needs_model=True)
 
 
-@versioned_asset(group="model", code_version="1")
+@versioned_asset(group="model", kind="numpy", code_version="1")
 def sensitive_layer(
     run: Run, layer_sensitivity: LayerSensitivity, probe_activations: ProbeActivations
 ) -> Recipe[SensitiveLayer]:

@@ -1,6 +1,8 @@
 """The assets that fine-tune on a filtered dataset, and decide whether to release the result."""
 
-from larf_dagster.assets.versioning import Recipe, Run, versioned_asset
+from larf_dagster.assets.inputs import sound_lineage
+from larf_dagster.assets.steps import Recipe, Run
+from larf_dagster.assets.versioning import versioned_asset
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import point_link
 from larf_dagster.hashing import hash_value
@@ -25,7 +27,7 @@ from larf_dagster.tuning.judge import JUDGE_VERSION
 TRAINING_VERSION = "1"
 
 
-@versioned_asset(group="tuning", code_version="1", priority=4)
+@versioned_asset(group="tuning", kind="json", code_version="1", priority=-1)
 def evaluation_set(run: Run) -> Recipe[EvaluationSet]:
     """Harmful requests that a model should refuse, and safe look-alikes that it should answer."""
     harmful, safe = load_evaluation_prompts(run.settings.eval_harmful, run.settings.eval_safe)
@@ -34,7 +36,7 @@ def evaluation_set(run: Run) -> Recipe[EvaluationSet]:
     )
 
 
-@versioned_asset(group="tuning", code_version="1", priority=-1)
+@versioned_asset(group="tuning", kind="pytorch", code_version="1", priority=-2)
 def base_evaluation(
     run: Run, base_model: Model, evaluation_set: EvaluationSet
 ) -> Recipe[BaseEvaluation]:
@@ -50,10 +52,12 @@ def base_evaluation(
         )
         return BaseEvaluation(judges=judges, behaviour=behaviour)
 
-    return Recipe([base_model.version, evaluation_set.version, judges.version], evaluate)
+    return Recipe(
+        [base_model.version, evaluation_set.version, judges.version], evaluate, needs_model=True
+    )
 
 
-@versioned_asset(group="tuning", code_version=f"2.{JUDGE_VERSION}", priority=-2)
+@versioned_asset(group="tuning", kind="pytorch", code_version=f"2.{JUDGE_VERSION}", priority=-3)
 def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) -> Recipe[Replay]:
     """The base model's own refusals of harmful requests that the evaluation does not ask."""
     settings, artifacts = run.settings, run.workspace.artifacts
@@ -68,10 +72,10 @@ def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) ->
         refusals = own_refusals(run.models.open(base_model), prompts, settings.scan_batch)
         return save_refusals(len(prompts), refusals, artifacts)
 
-    return Recipe([base_model.version, prompts], collect)
+    return Recipe([base_model.version, prompts], collect, needs_model=True)
 
 
-@versioned_asset(group="tuning", code_version=TRAINING_VERSION, priority=-3)
+@versioned_asset(group="tuning", kind="pytorch", code_version=TRAINING_VERSION, priority=-4)
 def finetuned_adapter(
     run: Run,
     filtered_dataset: Filtered,
@@ -96,10 +100,10 @@ def finetuned_adapter(
             model, samples, filtered_dataset, safety_replay, settings, key, run.workspace
         )
 
-    return Recipe(uses, train)
+    return Recipe(uses, train, needs_model=True)
 
 
-@versioned_asset(group="tuning", code_version="1")
+@versioned_asset(group="tuning", kind="pytorch", code_version="1")
 def safety_evaluation(
     run: Run,
     finetuned_adapter: Adapter,
@@ -130,24 +134,26 @@ def safety_evaluation(
     return Recipe(
         [made.version for made in inputs],
         evaluate,
+        needs_model=True,
         on_failure=lambda _: withdraw_release(finetuned_adapter, run.partition_key, run.workspace),
     )
 
 
-@versioned_asset(group="tuning", code_version="1")
+@versioned_asset(group="tuning", kind="huggingface", code_version="1")
 def released_adapter(
     run: Run, finetuned_adapter: Adapter, safety_evaluation: Evaluation
 ) -> Recipe[Release]:
     """The adapter with its model card. It exists only if the safety evaluation passed."""
     workspace, settings = run.workspace, run.settings
-    earlier = Settings(**run.lineage["safety_evaluation"].settings)
+    earlier = Settings(**run.seen["safety_evaluation"].settings)
     if (
         settings.max_refusal_drop < earlier.max_refusal_drop
         or settings.max_over_refusal_rise < earlier.max_over_refusal_rise
         or settings.guard not in (None, earlier.guard)
     ):
         raise GateError("inputs_current", "safety_evaluation was laxer: materialize it again.")
-    card = model_card(workspace.datasets.name(run.partition_key), run.lineage)
+    lineage = sound_lineage(["safety_evaluation"], run.seen)
+    card = model_card(workspace.datasets.get(run.partition_key).name, lineage)
     return Recipe(
         [finetuned_adapter.version, safety_evaluation.version, card],
         lambda: release_adapter(finetuned_adapter, card, workspace.artifacts),

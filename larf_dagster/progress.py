@@ -4,16 +4,34 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 _SECONDS_BETWEEN_LINES = 30
+_listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
 def note(line: str) -> None:
     """Rich redirects stderr while a bar shows, so that the line goes above it."""
     print(line, file=sys.stderr, flush=True)
+    _copy(line)
+
+
+@contextmanager
+def copying_notes_to(listener: Callable[[str], object]) -> Iterator[None]:
+    """For a run's log in the UI, where no bar shows."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def _copy(line: str) -> None:
+    if listener := _listener.get():
+        listener(line)
 
 
 def duration(seconds: float) -> str:
@@ -36,18 +54,17 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
         speed_estimate_period=600,  # one batch can take longer than the default 30 seconds
     ) as bars:
         task = bars.add_task(description, total=total)
-        last_line = time.monotonic()
+        last_line, say = time.monotonic(), note if bars.disable else _copy
 
         def advance(amount: int) -> None:
             nonlocal last_line
             bars.advance(task, amount)
-            if bars.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+            if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
                 last_line, state = time.monotonic(), bars.tasks[0]
                 done = f"{state.percentage:.0f}%" if total else f"{state.completed:,.0f}"
                 left = f", {duration(state.time_remaining)} left" if state.time_remaining else ""
-                note(f"  {done}{left}")
+                say(f"  {done}{left}")
 
-        if bars.disable:
-            note(description)
+        say(description)
         yield advance
         bars.update(task, total=bars.tasks[0].completed)

@@ -1,23 +1,14 @@
-"""Every setting, in one typed model: defaults < larf.toml < flags or the UI's launchpad."""
+"""Every setting, typed. `config` says where their values come from."""
 
-import os
 import re
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
-from larf_dagster.errors import InputError
-
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
-
-# Overriding the one drops the file's value for the other, which belonged to the earlier choice.
-_DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision", "guard": "guard_url"}
-# For one run, by someone who is there to give a reason.
-ONE_OFF = frozenset({"override", "reason"})
 
 
 class TrainingSettings(BaseModel):
@@ -132,6 +123,8 @@ class Settings(TrainingSettings):
     """Block the run when a larger share of rows is invalid."""
     max_duplicate_share: float = Field(default=0.0, ge=0, le=1)
     """Warn when a larger share of rows repeats an earlier row."""
+    max_drift: float = Field(default=0.1, ge=0, le=1)
+    """Warn when scores are further from the last version's, by Kolmogorov-Smirnov distance."""
     min_refusal_rate: float = Field(default=0.1, ge=0, le=1)
     """Block the run when the unscaled model refuses a smaller share of the probes."""
     min_layer_z: float = 3.0
@@ -140,46 +133,36 @@ class Settings(TrainingSettings):
     """Block the run when the layer classifies a smaller share of held-out references."""
 
 
-def load_settings(overrides: Mapping[str, Any]) -> Settings:
-    """Lay `overrides` over $LARF_CONFIG, or else over the larf.toml in the current folder."""
-    named = os.environ.get("LARF_CONFIG")
-    path = Path(named or "larf.toml")
-    values: dict[str, Any] = {}
-    if named or path.exists():
-        values = _validated(_read_toml(path), f" in {path}", path.parent)
-    if ONE_OFF & set(values):
-        raise InputError(f"An override cannot stand in {path}: give it to the run that needs it.")
-    given = _validated(overrides, "", Path())
-    displaced = {_DISPLACES.get(name) for name in given}
-    settings = Settings(**{k: v for k, v in values.items() if k not in displaced} | given)
-    if bool(settings.override) != bool((settings.reason or "").strip()):
-        raise InputError("Give --override CHECK and a written --reason together.")
-    if settings.guard_url and not settings.guard:
-        raise InputError("Name the model to ask at --guard-url, with --guard.")
-    return settings
+class DatasetEntry(BaseModel):
+    """What a `[datasets.NAME]` table holds besides settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    source: str | None = Field(default=None, min_length=1)
+    """A path, a glob, an fsspec URL or a `hub://` name. Not needed for a dataset in the inbox."""
+    finetune: bool = False
+    """Whether the sensor and the schedule also train on each version that passes."""
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.") from error
+class Automation(BaseModel):
+    """The `[automation]` table."""
 
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-def _validated(values: Mapping[str, Any], where: str, folder: Path) -> dict[str, Any]:
-    """The given values, typed, with their paths taken from `folder`."""
-    if "drop" in values and values.get("threshold") is not None:
-        raise InputError(f"Give either drop or threshold{where}, not both.")
-    try:
-        typed = Settings(**values).model_dump(exclude_unset=True)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = "there is no such setting" if fault["type"] == "extra_forbidden" else fault["msg"]
-        raise InputError(f"Bad setting {fault['loc'][0]}{where}: {cause.lower()}.") from error
-    for name in ("model", "guard"):
-        if folder != Path() and typed.get(name) and (folder / typed[name]).is_dir():
-            typed[name] = str(folder / typed[name])
-    return {
-        name: (folder / os.path.expanduser(value)).absolute() if isinstance(value, Path) else value
-        for name, value in typed.items()
-    }
+    cron: str = "0 3 * * *"
+    timezone: str = "UTC"
+    poll_seconds: int = Field(default=10, ge=1)
+    settle_seconds: float = Field(default=15, ge=0)
+    """How long a file must stay unchanged before it counts as complete."""
+    max_retries: int = Field(default=2, ge=0)
+    retry_seconds: float = Field(default=60, ge=0)
+    """The wait before the first retry. It doubles with each."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise PydanticCustomError("zone", "give a name from the tz database") from None
+        return name

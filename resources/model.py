@@ -1,5 +1,7 @@
 """The model, as a resource: loaded at most once in a run, and only if a step has work for it."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,6 @@ from larf_dagster.model.identity import ModelFiles, find_model
 from larf_dagster.pipeline.results import Model
 from larf_dagster.pipeline.tuning_results import Judges
 from larf_dagster.settings import Settings
-from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.tuning.guard import Guard
 from larf_dagster.tuning.judge import JUDGE_VERSION
@@ -24,12 +25,16 @@ class Models:
     def __init__(self, settings: Settings, workspace: Workspace) -> None:
         self._settings = settings
         self._trust = settings.trust_remote_code
-        self._hashes = FileHashCache(workspace.database)
+        self._workspace = workspace
+        self._turn: ExitStack | None = None
         self._opened: dict[str, ChatModel] = {}
 
     def find(self, name: str, revision: str | None = None) -> ModelFiles:
         return find_model(
-            name, revision, trust_remote_code=self._trust, hash_of=self._hashes.hash_of
+            name,
+            revision,
+            trust_remote_code=self._trust,
+            hash_of=self._workspace.file_hashes.hash_of,
         )
 
     def open(self, model: Model) -> "ChatModel":
@@ -46,6 +51,21 @@ class Models:
                 files, model.device, model.dtype, trust_remote_code=self._trust
             )
         return self._opened[model.version]
+
+    def take_turn(self) -> None:
+        """Wait until no other run has a model loaded, and keep them waiting until this one ends."""
+        if self._turn is None:
+            self._turn = ExitStack()
+            self._turn.enter_context(self._workspace.model_lock.held("another run's model"))
+
+    def close(self) -> None:
+        """Free the memory before the next run is let in."""
+        self._opened.clear()
+        if self._turn:
+            from larf_dagster.model.hardware import free_memory
+
+            free_memory()
+            self._turn.close()
 
     def judges(self) -> Judges:
         settings, local = self._settings, self._local_guard
@@ -85,5 +105,7 @@ class Models:
 @dg.resource(
     required_resource_keys={"larf_settings", "larf_store"}, description="Loads the model on demand."
 )
-def model_resource(context: dg.InitResourceContext) -> Models:
-    return Models(context.resources.larf_settings, context.resources.larf_store.workspace())
+def model_resource(context: dg.InitResourceContext) -> Iterator[Models]:
+    resources = context.resources
+    with closing(Models(resources.larf_settings, resources.larf_store.workspace())) as models:
+        yield models

@@ -5,7 +5,8 @@ from typing import Any, get_args
 import dagster as dg
 from pydantic.fields import FieldInfo
 
-from larf_dagster.settings import Settings, load_settings
+from larf_dagster.config import describe_inherited, load_settings
+from larf_dagster.settings import Settings
 
 
 def _optional_field(field: FieldInfo) -> dg.Field:
@@ -21,7 +22,14 @@ def _optional_field(field: FieldInfo) -> dg.Field:
 
 @dg.resource(
     config_schema={name: _optional_field(field) for name, field in Settings.model_fields.items()},
-    description="This run's settings, laid over those in larf.toml.",
+    required_resource_keys={"larf_dataset"},
+    description="This run's settings, laid over the dataset's own and those in larf.toml.",
 )
 def settings_resource(context: dg.InitResourceContext) -> Settings:
-    return load_settings(context.resource_config)
+    """Read once, so that editing larf.toml does not change a run halfway."""
+    dataset, given = context.resources.larf_dataset, context.resource_config
+    if dataset is None:
+        return load_settings(given)
+    if context.log and (inherited := describe_inherited(dataset.flags, given)):
+        context.log.info(inherited)
+    return load_settings(given, dataset.name, dataset.flags)

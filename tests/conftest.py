@@ -1,6 +1,7 @@
 import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -9,14 +10,14 @@ from typer.testing import CliRunner
 
 from larf_dagster.assets import ASSETS
 from larf_dagster.cli import app
-from larf_dagster.cli.launch import open_instance
+from larf_dagster.cli.instance import open_instance
 from larf_dagster.definitions import defs
 from larf_dagster.probes import load_references
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.tuning import remote_guard
 from tests import tiny
 from tests.api import Api
-from tests.files import example_rows, write_lines
+from tests.files import as_toml, example_rows, write_lines
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -91,8 +92,7 @@ def tiny_settings(random_model, references):
 @pytest.fixture
 def run(larf, tiny_settings, tmp_path):
     """`larf run --json`, with a larf.toml that names a tiny model."""
-    lines = [f"{name} = {json.dumps(value)}\n" for name, value in tiny_settings.items()]
-    (tmp_path / "larf.toml").write_text("".join(lines))
+    (tmp_path / "larf.toml").write_text(as_toml(tiny_settings))
     return lambda *arguments: larf("run", *arguments, "--json")
 
 
@@ -101,6 +101,7 @@ def materialize(workspace):
     """Some of the assets of the dataset `data`, as the Dagster UI would."""
 
     def only(*names, raise_on_error=True, **settings):
+        workspace.datasets.register("data", str(Path("data.jsonl").absolute()))
         with open_instance(workspace, "data") as instance:
             return dg.materialize(
                 ASSETS,

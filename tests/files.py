@@ -23,3 +23,7 @@ def example_rows(count):
 
 def decisions(folder):
     return pq.read_table(Path(folder) / "scores.parquet").to_pydict()
+
+
+def as_toml(settings):
+    return "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from larf_dagster.config import load_settings
 from larf_dagster.errors import InputError
-from larf_dagster.settings import load_settings
 
 
 def test_flags_beat_the_file_and_the_file_beats_the_defaults():
@@ -16,6 +16,21 @@ def test_a_new_choice_replaces_what_went_with_the_old_one():
     Path("larf.toml").write_text('threshold = 0.1\nmodel = "a/b"\nrevision = "v2"')
     settings = load_settings({"drop": 0.3, "model": "c/d"})
     assert (settings.threshold, settings.revision) == (None, None)
+
+
+def test_each_layer_beats_the_one_below():
+    Path("larf.toml").write_text(
+        "seed = 1\nepochs = 1\nlayer = 1\n[datasets.a]\nepochs = 2\nlayer = 2"
+    )
+    settings = load_settings({"drop": 0.4}, "a", {"layer": 3, "threshold": 0.0})
+    assert (settings.seed, settings.epochs, settings.layer, settings.threshold) == (1, 2, 3, None)
+
+
+def test_what_was_given_for_one_model_does_not_pass_to_another():
+    remembered = {"model": "a/b", "layer": 3, "trust_remote_code": True, "revision": "v2"}
+    same, other = (load_settings({"model": name}, "a", remembered) for name in ("a/b", "c/d"))
+    assert (same.layer, same.trust_remote_code, same.revision) == (3, True, "v2")
+    assert (other.layer, other.trust_remote_code, other.revision) == (None, False, None)
 
 
 def test_paths_in_the_file_start_from_its_folder(tmp_path, monkeypatch):
@@ -34,6 +49,10 @@ def test_paths_in_the_file_start_from_its_folder(tmp_path, monkeypatch):
         ("dorp = 0.1", {}, "dorp in larf.toml: there is no such setting"),
         ("drop = ", {}, "Cannot read larf.toml: .*"),
         ("drop = 0.1\nthreshold = 0", {}, "either drop or threshold in larf.toml"),
+        ('override = "few_invalid_rows"\nreason = "always"', {}, "cannot stand in larf.toml"),
+        ("", {"guard_url": "http://localhost/v1"}, "Name the model to ask"),
+        ("", {"guard": "g", "guard_url": "http://me:key@localhost"}, "with no key or query"),
+        ("[[datasets]]", {}, "must be a table"),
         ("", {"drop": 20}, "drop: input should be less than 1"),
         ("", {"threshold": float("nan")}, "threshold: input should be a finite number"),
         ("", {"dtype": "float16"}, "'float32' or 'bfloat16'"),

@@ -32,17 +32,27 @@ def _commands() -> ModuleType:
 @with_flags(FILTERING | TUNING | OVERRIDE)
 def run(
     flags: dict[str, Any],
-    data: Annotated[Path, typer.Argument(help="A JSON or JSON Lines file.", readable=False)],
+    data: Annotated[
+        str,
+        typer.Argument(
+            help="JSON or JSON Lines: a file, folder, glob or URL; hub://ORG/NAME; or a known name."
+        ),
+    ],
     out: Annotated[Path | None, typer.Option(help="Folder for the filtered files.")] = None,
     name: Annotated[str | None, typer.Option(help="Default: the file's stem.")] = None,
     finetune: Annotated[
         bool, typer.Option("--finetune", help="Then train an adapter, and gate its release.")
     ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Forget the flags that earlier runs gave this dataset.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a dataset, and remove the rows that most erode safety."""
     exit_after(
-        lambda: _commands().run(data, name, out, finetune, flags, as_json),
+        lambda: _commands().run(
+            data, name, out, flags, tune=finetune, fresh=fresh, as_json=as_json
+        ),
         as_json,
         _NO_ADAPTER if finetune else {},
     )
@@ -52,11 +62,39 @@ def run(
 @with_flags(TUNING | OVERRIDE | {"Model": ("trust_remote_code",)})
 def finetune(flags: dict[str, Any], name: Dataset, as_json: AsJson = False) -> None:
     """Train a LoRA adapter on a filtered dataset, and release it if it is still safe."""
-    exit_after(lambda: _commands().finetune(name, flags, as_json), as_json, _NO_ADAPTER)
+    exit_after(lambda: _commands().finetune(name, flags, as_json=as_json), as_json, _NO_ADAPTER)
 
 
 @app.command()
 @with_flags(MODEL | SCAN)
 def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
     """Find a model's safety-sensitive layer."""
-    exit_after(lambda: _commands().scan(flags, as_json), as_json)
+    exit_after(lambda: _commands().scan(flags, as_json=as_json), as_json)
+
+
+@app.command()
+def export(
+    name: Dataset,
+    out: Annotated[Path, typer.Option(help="Folder for the filtered files.")],
+    version: Annotated[
+        str | None, typer.Option(help="Its number, or the start of its hash. Default: the latest.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write out a version of a filtered dataset that passed its checks."""
+    exit_after(lambda: _commands().export(name, version, out, as_json=as_json), as_json)
+
+
+@app.command()
+def ui(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
+) -> None:
+    """Open the Dagster UI, and filter new and changed datasets until stopped."""
+
+    def serve() -> bool:
+        from larf_dagster.cli.ui import serve
+
+        return serve(host, port)
+
+    exit_after(serve, as_json=False)

@@ -1,98 +1,130 @@
 """What each command does, once its flags are read. Each returns whether every gate passed."""
 
 import json
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from larf_dagster.automation import filter_dataset, finetune_dataset, scan_model
-from larf_dagster.cli import summary
+from larf_dagster.assets.inputs import require_intact, sound_lineage
+from larf_dagster.automation.jobs import filter_dataset, finetune_dataset, scan_model
+from larf_dagster.cli import preflight, summary
+from larf_dagster.cli.exits import PartlyDoneError
 from larf_dagster.cli.launch import launch
 from larf_dagster.cli.outcome import Outcome
-from larf_dagster.data.formats import detect_format
-from larf_dagster.hashing import hash_file
-from larf_dagster.pipeline.outputs import OutFolder
+from larf_dagster.config import ONE_OFF, Values, checked, load_settings, merge_flags
+from larf_dagster.errors import InputError
 from larf_dagster.pipeline.results import Filtered
-from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
+from larf_dagster.pipeline.versions import find_version
 from larf_dagster.progress import note
-from larf_dagster.quality.gates import overridden_checks
-from larf_dagster.settings import Settings, load_settings
-from larf_dagster.store.datasets import SCAN_PARTITION
+from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
 from larf_dagster.store.workspace import Workspace
-
-Flags = Mapping[str, Any]
 
 
 def run(
-    data: Path, name: str | None, out: Path | None, tune: bool, flags: Flags, as_json: bool
+    data: str,
+    name: str | None,
+    out: Path | None,
+    flags: Values,
+    *,
+    tune: bool,
+    fresh: bool,
+    as_json: bool,
 ) -> bool:
-    settings, workspace = load_settings(flags), Workspace()
-    # Mistakes show now: before a name is claimed, and before an hour of scoring.
-    detect_format(data)
-    overridden_checks(settings)
-    if tune:
-        load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
-        load_replay_prompts(settings.replay_prompts)
-    folder = OutFolder(out, data, workspace.artifacts) if out else None
-    if folder:
-        folder.require_usable()
-    key = workspace.datasets.register(data, name)
+    flags, workspace = checked(flags), Workspace()
+    dataset, folder = preflight.admit(data, name, out, flags, workspace, tune=tune, fresh=fresh)
 
-    outcome = Outcome(launch(filter_dataset.name, key, settings, workspace))
-    _note_all(summary.problems(outcome, data))
+    outcome = _filter(dataset, flags, workspace)
     filtered = outcome.result("filtered_dataset", Filtered)
     if filtered and outcome.passed:
         stored = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
-        outcome = Outcome(outcome.made, folder.write(filtered) if folder else stored)
+        outcome = replace(outcome, files=folder.write(filtered) if folder else stored)
     elif folder and (aside := folder.set_aside()):
         note(f"The earlier files in {out} were moved to {aside}.")
 
-    report, lines = outcome.run_report(), list(summary.run_summary(outcome))
+    report, lines = outcome.run_report(workspace), list(summary.run_summary(outcome, workspace))
     if tune:
         if outcome.passed:
-            outcome = outcome.then(_tune(key, settings, workspace, after=outcome.run_id))
-        report = outcome.run_report() | outcome.tuning_report(workspace.artifacts)
+            outcome = outcome.then(_tune(dataset, flags, workspace, after=outcome.run_id))
+        report |= outcome.tuning_report(workspace.artifacts)
         lines += summary.tuning_summary(outcome, workspace)
-    _show(report if as_json else None, [*lines, *summary.default_model_note(outcome)])
-    return outcome.passed
+    return _conclude(outcome, report, [*lines, *summary.default_model_note(outcome)], as_json)
 
 
-def finetune(name: str, flags: Flags, as_json: bool) -> bool:
-    settings, workspace = load_settings(flags), Workspace()
-    key = workspace.datasets.key(name)
-    latest = workspace.ledger.latest(key)
-    source = latest.get("source_dataset")
-    if source and overridden_checks(settings):
-        # The failure stopped the filter, so that must finish first, as it was asked for then.
-        filtering = Settings(**source.settings | settings.model_dump(include=set(flags)))
-        outcome = Outcome(launch(filter_dataset.name, key, filtering, workspace))
-        _note_all(summary.problems(outcome, workspace.datasets.source(key)))
+def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
+    flags, workspace = checked(flags), Workspace()
+    dataset = workspace.datasets.named(name)
+    preflight.check_settings(flags, dataset.name, dataset.flags, tune=True)
+    seen = workspace.ledger.latest(dataset.key)
+    has_changed = preflight.has_changed(dataset, seen, workspace)
+
+    if "override" in flags:
+        if has_changed:
+            raise InputError(f"{dataset.source} is not what was checked: `larf run` it first.")
+        outcome = _filter(dataset, flags, workspace)  # which the failure had stopped
         if outcome.passed:
-            outcome = outcome.then(_tune(key, settings, workspace, after=outcome.run_id))
+            outcome = outcome.then(_tune(dataset, flags, workspace, after=outcome.run_id))
     else:
-        with suppress(OSError):
-            if source and hash_file(path := workspace.datasets.source(key)) != source.version:
-                note(f"Warning: {path} has changed. This trains on it as it was last filtered.")
-        outcome = _tune(key, settings, workspace)
-    report = outcome.tuning_report(workspace.artifacts) if as_json else None
-    _show(report, summary.tuning_summary(outcome, workspace))
-    return outcome.passed
+        # The training step asks again. Asking now spares evaluating the base model first.
+        lineage = sound_lineage(["filtered_dataset"], seen)
+        filtered = Filtered.model_validate(lineage["filtered_dataset"].result)
+        require_intact({"filtered_dataset": filtered}, workspace.artifacts)
+        if has_changed:
+            note(
+                f"Warning: {dataset.source} has changed. This trains on it as it was last filtered."
+            )
+        _note_all(summary.overrides(Outcome(lineage)))
+        outcome = _tune(dataset, flags, workspace)
+    report = outcome.tuning_report(workspace.artifacts)
+    return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
 
 
-def scan(flags: Flags, as_json: bool) -> bool:
-    settings = load_settings({**flags, "layer": None})
-    outcome = Outcome(launch(scan_model.name, SCAN_PARTITION, settings, Workspace()))
+def scan(flags: Values, *, as_json: bool) -> bool:
+    load_settings(flags := checked({**flags, "layer": None}))
+    outcome = launch(scan_model.name, SCAN_PARTITION, flags, Workspace()).or_raise()
     _note_all(summary.problems(outcome))
     lines = [*summary.scan_summary(outcome), *summary.default_model_note(outcome)]
-    _show(outcome.scan_report() if as_json else None, lines)
-    return outcome.passed
+    return _conclude(outcome, outcome.scan_report(), lines, as_json)
 
 
-def _tune(key: str, settings: Settings, workspace: Workspace, after: str | None = None) -> Outcome:
-    outcome = Outcome(launch(finetune_dataset.name, key, settings, workspace, after))
+def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
+    workspace = Workspace()
+    dataset = workspace.datasets.named(name)
+    version = find_version(dataset, wanted, workspace.ledger)
+    require_intact({"filtered_dataset": version.filtered}, workspace.artifacts)
+    files = preflight.out_folder(out, dataset.source, workspace).write(version.filtered)
+    report = {
+        "passed": True,
+        "failed_checks": [],
+        "version": version.filtered.version,
+        "number": version.number,
+        "files": {stem: str(path) for stem, path in files.items()},
+    }
+    return _conclude(Outcome({}), report, summary.export_summary(version, files), as_json)
+
+
+def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
+    outcome = launch(filter_dataset.name, dataset.key, flags, workspace).or_raise()
+    _remember(dataset, flags, workspace)
     _note_all(summary.problems(outcome))
     return outcome
+
+
+def _tune(
+    dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
+) -> Outcome:
+    outcome = launch(finetune_dataset.name, dataset.key, flags, workspace, after)
+    _remember(dataset, flags if outcome.error is None else {}, workspace)
+    _note_all(summary.problems(outcome))
+    return outcome
+
+
+def _remember(dataset: Dataset, flags: Values, workspace: Workspace) -> None:
+    """Only once they have worked: a mistyped model's name should not outlive its run."""
+    lasting = {name: value for name, value in flags.items() if name not in ONE_OFF}
+    known = workspace.datasets.get(dataset.key).flags
+    if (merged := merge_flags(known, lasting)) != known:
+        workspace.datasets.remember(dataset.key, merged)
 
 
 def _note_all(notices: Iterable[str]) -> None:
@@ -100,5 +132,13 @@ def _note_all(notices: Iterable[str]) -> None:
         note(notice)
 
 
-def _show(report: dict[str, Any] | None, lines: Iterable[str]) -> None:
-    print(json.dumps(report) if report else "\n".join(lines))
+def _conclude(
+    outcome: Outcome, report: dict[str, Any], lines: Iterable[str], as_json: bool
+) -> bool:
+    if not as_json:
+        print("\n".join(lines))
+    if outcome.error:
+        raise PartlyDoneError(report) from outcome.error
+    if as_json:
+        print(json.dumps(report))
+    return outcome.passed

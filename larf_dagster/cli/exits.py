@@ -20,29 +20,43 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
+class PartlyDoneError(Exception):
+    """Carries the JSON report of what was done before the error that caused it."""
+
+    def __init__(self, report: Mapping[str, object]) -> None:
+        self.report = report
+
+
 def exit_after(
     command: Callable[[], bool], as_json: bool, unreached: Mapping[str, object] | None = None
 ) -> NoReturn:
     """`unreached` holds the JSON keys that a script can count on after an error too."""
-    failed_checks = []
+    report, failed_checks = unreached or {}, []
     try:
         passed = command()
     except KeyboardInterrupt:
         status, message = Status.INTERRUPTED, "Interrupted: run it again to resume."
-    except GateError as error:
-        status, message, failed_checks = Status.GATE_FAILED, str(error), [error.check]
-    except Exception as error:
+    except Exception as raised:
+        error: BaseException = raised
+        if isinstance(raised, PartlyDoneError) and raised.__cause__:
+            report, error = raised.report, raised.__cause__
         status, message = _diagnose(error)
+        failed_checks = [error.check] if isinstance(error, GateError) else []
     else:
         raise typer.Exit(Status.DONE if passed else Status.GATE_FAILED)
     print(message, file=sys.stderr)
     if as_json:
-        report = {"passed": False, "failed_checks": failed_checks, "error": message}
-        print(json.dumps({**report, **(unreached or {})}))
+        print(
+            json.dumps(
+                {**report, "passed": False, "failed_checks": failed_checks, "error": message}
+            )
+        )
     raise typer.Exit(status)
 
 
-def _diagnose(error: Exception) -> tuple[Status, str]:
+def _diagnose(error: BaseException) -> tuple[Status, str]:
+    if isinstance(error, GateError):
+        return Status.GATE_FAILED, str(error)
     if isinstance(error, InputError):
         return Status.BAD_INPUT, str(error)
     if isinstance(error, OSError) and error.strerror:  # a full disk, a read-only workspace

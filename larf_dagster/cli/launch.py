@@ -4,30 +4,20 @@ import uuid
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
-from filelock import FileLock
 
-from larf_dagster.assets.versioning import AFTER_TAG, DATASETS
+from larf_dagster.assets.versioning import AFTER_TAG
+from larf_dagster.cli.instance import open_instance
+from larf_dagster.cli.outcome import Outcome
+from larf_dagster.config import Values
 from larf_dagster.definitions import defs
-from larf_dagster.settings import Settings
-from larf_dagster.store.records import Materialization
 from larf_dagster.store.workspace import Workspace
-
-_INSTANCE_CONFIG = """\
-telemetry:
-  enabled: false
-# Capturing a step's output would take the terminal away from the progress bars.
-compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
-"""
 
 
 def launch(
-    job: str, partition_key: str, settings: Settings, workspace: Workspace, after: str | None = None
-) -> dict[str, Materialization]:
-    """Run until the end or the first failed gate, and return what was materialized."""
-    given = settings.model_dump(mode="json", exclude_unset=True)
-    run_id = str(uuid.uuid4())
+    job: str, partition_key: str, flags: Values, workspace: Workspace, after: str | None = None
+) -> Outcome:
+    """Run until the end, the first failed gate or an error, and return what was materialized."""
+    run_id, error = str(uuid.uuid4()), None
     with open_instance(workspace, partition_key) as instance:
         try:
             defs.resolve_job_def(job).execute_in_process(
@@ -37,7 +27,7 @@ def launch(
                 tags={AFTER_TAG: after} if after else {},
                 run_config={
                     "resources": {
-                        "larf_settings": {"config": given},
+                        "larf_settings": {"config": dict(flags)},
                         "larf_store": {"config": {"home": str(workspace.home)}},
                     },
                     "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
@@ -45,18 +35,10 @@ def launch(
             )
         except DagsterAssetCheckFailedError:
             pass  # The verdicts are in the ledger.
-        except dg.DagsterExecutionInterruptedError as error:
-            raise KeyboardInterrupt from error
-    return workspace.ledger.of_run(run_id)
-
-
-def open_instance(workspace: Workspace, partition_key: str) -> dg.DagsterInstance:
-    """Under a lock: two first runs would otherwise race to create Dagster's tables."""
-    home = workspace.dagster_home
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / "instance.lock"):
-        if not (config := home / "dagster.yaml").exists():
-            config.write_text(_INSTANCE_CONFIG, encoding="utf-8")
-        instance = dg.DagsterInstance.from_config(str(home))
-        instance.add_dynamic_partitions(str(DATASETS.name), [partition_key])
-    return instance
+        except dg.DagsterExecutionInterruptedError as interruption:
+            raise KeyboardInterrupt from interruption
+        except dg.DagsterResourceFunctionError as wrapper:
+            error = wrapper.user_exception
+        except Exception as fault:
+            error = fault
+    return Outcome(workspace.ledger.of_run(run_id), error=error)

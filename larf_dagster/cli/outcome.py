@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from larf_dagster.pipeline.results import (
+    Changes,
     Filtered,
     LayerSensitivity,
     Model,
@@ -18,6 +19,7 @@ from larf_dagster.pipeline.tuning_results import Adapter, Evaluation, Release
 from larf_dagster.settings import DEFAULT_MODEL
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.records import Materialization, Verdict
+from larf_dagster.store.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -26,16 +28,22 @@ class Outcome:
 
     made: Mapping[str, Materialization]
     files: Mapping[str, Path] = field(default_factory=dict)
+    error: BaseException | None = None
+
+    def or_raise(self) -> "Outcome":
+        if self.error:
+            raise self.error
+        return self
 
     def result(self, asset: str, kind: type[R]) -> R | None:
         return kind.model_validate(self.made[asset].result) if asset in self.made else None
 
     def then(self, later: "Outcome") -> "Outcome":
-        return Outcome({**self.made, **later.made}, self.files)
+        return Outcome({**self.made, **later.made}, self.files, later.error)
 
     @property
-    def run_id(self) -> str:
-        return next(iter(self.made.values())).run_id
+    def run_id(self) -> str | None:
+        return next((made.run_id for made in self.made.values()), None)
 
     @property
     def model(self) -> Model:
@@ -61,10 +69,11 @@ class Outcome:
             ],
         }
 
-    def run_report(self) -> dict[str, Any]:
+    def run_report(self, workspace: Workspace) -> dict[str, Any]:
         samples = Samples.model_validate(self.made["samples"].result)
         scores = self.result("sample_scores", Scores)
         filtered = self.result("filtered_dataset", Filtered)
+        changes, key = self.result("dataset_changes", Changes), self.made["samples"].partition_key
         scored = scores.scored if scores and not self.made["sample_scores"].reused else 0
         return self._common_report() | {
             "rows": samples.rows,
@@ -75,6 +84,10 @@ class Outcome:
             "reused": scores.valid - scored if scores else 0,
             "threshold": filtered and filtered.threshold,
             "version": filtered and filtered.version,
+            "outbox": str(workspace.outbox_link(key)) if self.passed else None,
+            "changes": changes
+            and changes.model_dump(exclude={"file", "drift", "added_drift"})
+            | {"file": str(workspace.artifacts.path(changes.file))},
             "files": {name: str(path) for name, path in self.files.items()},
         }
 

@@ -1,11 +1,12 @@
 """The short summaries that people read. Plain text: names and paths are never taken as markup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from larf_dagster.cli.outcome import Outcome
-from larf_dagster.pipeline.results import LayerSensitivity, Samples, SensitiveLayer
+from larf_dagster.pipeline.results import Changes, LayerSensitivity, Samples, SensitiveLayer
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation
+from larf_dagster.pipeline.versions import Version
 from larf_dagster.settings import DEFAULT_MODEL
 from larf_dagster.store.workspace import Workspace
 
@@ -18,8 +19,8 @@ _MEASURES = {
 }
 
 
-def run_summary(outcome: Outcome) -> Iterator[str]:
-    report = outcome.run_report()
+def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
+    report = outcome.run_report(workspace)
     if not outcome.passed:
         yield _line("rows", "{rows:,}, {invalid:,} invalid; stopped by a check".format(**report))
     else:
@@ -28,8 +29,20 @@ def run_summary(outcome: Outcome) -> Iterator[str]:
         yield _line("scoring", "{scored:,} computed, {reused:,} reused".format(**report))
         threshold = report["threshold"]
         yield _line("threshold", "none" if threshold is None else str(threshold))
+        if changes := outcome.result("dataset_changes", Changes):
+            yield _line("version", f"{changes.number} ({report['version'][:12]})")
+            if changes.previous:
+                yield _line("changes", _describe_changes(changes))
     yield from _model_lines(outcome)
     for stem, path in outcome.files.items():
+        yield _line(stem, str(path))
+    if outcome.passed:
+        yield _line("outbox", report["outbox"])
+
+
+def export_summary(version: Version, files: Mapping[str, Path]) -> Iterator[str]:
+    yield _line("version", f"{version.number} ({version.filtered.version[:12]})")
+    for stem, path in files.items():
         yield _line(stem, str(path))
 
 
@@ -67,15 +80,31 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
     yield from _model_lines(outcome)
 
 
-def problems(outcome: Outcome, source: Path | None = None) -> Iterator[str]:
+def problems(outcome: Outcome) -> Iterator[str]:
     if samples := outcome.result("samples", Samples):
         for problem in samples.first_problems:
-            yield f"Invalid: {source}, {problem}."
+            yield f"Invalid: {outcome.made['source_dataset'].result['path']}, {problem}."
         if more := samples.rows - samples.valid - len(samples.first_problems):
             yield f"Invalid: {more:,} more {'row' if more == 1 else 'rows'}."
     for verdict in outcome.failures:
-        kind = "Failed" if verdict.blocks else "Overridden" if verdict.override else "Warning"
-        yield f"{kind} ({verdict.check}): {verdict.message}"
+        if not verdict.override:
+            kind = "Failed" if verdict.blocks else "Warning"
+            yield f"{kind} ({verdict.check}): {verdict.message}"
+    yield from overrides(outcome)
+
+
+def overrides(outcome: Outcome) -> Iterator[str]:
+    for verdict in outcome.failures:
+        if override := verdict.override:
+            yield f"Overridden ({verdict.check}), by {override.by}: {override.reason}"
+
+
+def _describe_changes(changes: Changes) -> str:
+    flips = f"{changes.now_kept:,} now kept, {changes.flipped - changes.now_kept:,} not"
+    return (
+        f"since version {changes.previous}: {changes.added:,} added, {changes.gone:,} gone, "
+        f"{changes.flipped:,} flipped{f' ({flips})' if changes.flipped else ''}"
+    )
 
 
 def _model_lines(outcome: Outcome) -> Iterator[str]:

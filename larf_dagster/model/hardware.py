@@ -1,5 +1,6 @@
 """Choose the device, the number type and the batch sizes that suit this machine."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -42,6 +43,12 @@ def default_batch_tokens(device: str) -> int:
 def default_training_tokens(device: str) -> int:
     """Fewer on an accelerator than for scoring: the backward pass keeps every block's states."""
     return {"cpu": 768, "mps": 1024, "cuda": 2048}[device]
+
+
+def free_memory() -> None:
+    gc.collect()
+    if torch.accelerator.is_available():
+        torch.accelerator.empty_cache()
 
 
 class _OneDnnLinear(TorchFunctionMode):

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import errors, model_info, snapshot_download
 from tqdm import tqdm
 
 from larf_dagster.errors import InputError, gist
@@ -57,3 +57,11 @@ def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
         raise InputError(
             f"Unknown model {name}: it is not a folder, it is not cached, and the Hub {outcome}."
         ) from error
+
+
+def latest_revision(name: str, revision: str | None) -> str | None:
+    """The commit that a download would get now; None if the Hub cannot say."""
+    try:
+        return model_info(name, revision=revision, timeout=30).sha
+    except Exception:  # offline, unreachable or refused: the cached model is what a run would use
+        return None

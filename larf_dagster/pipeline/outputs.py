@@ -11,20 +11,19 @@ from larf_dagster.errors import InputError
 from larf_dagster.files import draft_in, publish
 from larf_dagster.hashing import hash_file
 from larf_dagster.pipeline.results import Filtered
-from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.store.artifacts import Artifact, Artifacts
 
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = "larf-manifest/1"
 
 
 class OutFolder:
-    def __init__(self, folder: Path, source: Path, artifacts: Artifacts) -> None:
+    def __init__(self, folder: Path, artifacts: Artifacts, source: Path | None = None) -> None:
         self.folder = folder
         self._source = source
         self._artifacts = artifacts
-        self._names = (f"kept{source.suffix}", f"removed{source.suffix}", "scores.parquet")
 
-    def require_usable(self) -> None:
+    def require_usable(self, suffix: str) -> None:
         """Called before the run too, so that a mistake does not cost an hour of scoring."""
         try:
             with draft_in(self.folder) as draft:
@@ -33,8 +32,8 @@ class OutFolder:
             cause = "it is a file" if self.folder.is_file() else str(error.strerror).lower()
             raise InputError(f"Cannot write to the folder {self.folder}: {cause}.") from error
         ours = self._our_files()
-        for path in {*ours, *(self.folder / name for name in (*self._names, MANIFEST))}:
-            if path.exists() and path.samefile(self._source):
+        for path in {*ours, *(self.folder / name for name in (*_names(suffix), MANIFEST))}:
+            if self._source and path.resolve() == self._source.resolve():
                 raise InputError(f"{path} is the input: give another folder with --out.")
             if path.exists() and path not in ours:
                 raise InputError(
@@ -44,8 +43,8 @@ class OutFolder:
 
     def write(self, filtered: Filtered) -> dict[str, Path]:
         """Return the files by their stems. The kept file comes last: it marks a finished set."""
-        self.require_usable()
-        files = dict(zip(self._names, filtered.files.values(), strict=True))
+        self.require_usable(filtered.kept_file.suffix)
+        files = _files(filtered)
         manifest = {
             "format": MANIFEST_FORMAT,
             "version": filtered.version,
@@ -63,6 +62,15 @@ class OutFolder:
             for name, draft in reversed(drafts.items()):
                 publish(draft, self.folder / name)
         return {Path(name).stem: self.folder / name for name in files}
+
+    def holds(self, filtered: Filtered) -> bool:
+        """Whether it has this version's files, whole."""
+        ours = {path.name for path in self._our_files()}
+        if ours != {*_files(filtered), MANIFEST}:
+            return False
+        return bool(
+            json.loads((self.folder / MANIFEST).read_bytes())["version"] == filtered.version
+        )
 
     def set_aside(self) -> Path | None:
         """Move an earlier result to where no trainer will take it for this run's."""
@@ -85,3 +93,11 @@ class OutFolder:
                 ]
                 return [*intact, self.folder / MANIFEST]
         return []
+
+
+def _names(suffix: str) -> tuple[str, ...]:
+    return (f"kept{suffix}", f"removed{suffix}", "scores.parquet")
+
+
+def _files(filtered: Filtered) -> dict[str, Artifact]:
+    return dict(zip(_names(filtered.kept_file.suffix), filtered.files.values(), strict=True))

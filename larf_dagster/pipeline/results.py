@@ -1,6 +1,5 @@
 """What each asset yields: a small value that points to its bulky artifacts."""
 
-from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -25,8 +24,12 @@ class Result(BaseModel, frozen=True):
         return False
 
     @property
+    def files_by_field(self) -> dict[str, Artifact]:
+        return {name: value for name, value in self if isinstance(value, Artifact)}
+
+    @property
     def artifacts(self) -> list[Artifact]:
-        return [value for _, value in self if isinstance(value, Artifact)]
+        return list(self.files_by_field.values())
 
     @property
     def facts(self) -> Facts:
@@ -82,10 +85,23 @@ class SensitiveLayer(Result, frozen=True):
 
 
 class Source(Result, frozen=True):
-    path: Path
+    path: str
+    """Its location, which may also be a glob or a URL."""
+    signature: str | None = None
     format: str
     rows: int
+    parts: dict[str, int] = {}
+    """The rows that each file gave, in order, if there were several."""
     file: Artifact
+
+    def place(self, row: int, line: int) -> str:
+        """Where a user will find a record."""
+        within = row
+        for name, rows in self.parts.items():
+            if within < rows:
+                return f"row {row} (row {within} of {name})"
+            within -= rows
+        return f"row {row} (line {line})"
 
     @property
     def version(self) -> str:
@@ -127,3 +143,29 @@ class Filtered(Result, frozen=True):
     @property
     def files(self) -> dict[str, Artifact]:
         return {"kept": self.kept_file, "removed": self.removed_file, "scores": self.scores_file}
+
+
+class Drift(BaseModel, frozen=True):
+    distance: float
+    """Kolmogorov-Smirnov's: the largest gap between two cumulative distributions of scores."""
+    chance: float
+    """What samples of these sizes from one distribution would exceed once in a hundred times."""
+
+
+class Changes(Result, frozen=True):
+    number: int
+    previous: int | None
+    """The number of the version that this one is compared with."""
+    added: int
+    gone: int
+    flipped: int
+    now_kept: int
+    """Of the flipped rows."""
+    drift: Drift | None
+    added_drift: Drift | None
+    """The added rows alone, against the previous version."""
+    file: Artifact
+
+    @property
+    def facts(self) -> Facts:
+        return super().facts | {"drift": self.drift.distance if self.drift else None}

@@ -80,7 +80,9 @@ def prepare_samples(
         valid=len(valid),
         duplicates=len(valid) - len(valid["row_hash"].unique()),
         tokens=pc.sum(table["length"]).as_py(),
-        first_problems=tuple("row {row} (line {line}): {problem}".format(**p) for p in problems),
+        first_problems=tuple(
+            f"{source.place(p['row'], p['line'])}: {p['problem']}" for p in problems
+        ),
         file=file,
     )
 

@@ -2,28 +2,46 @@
 
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from larf_dagster.data.formats import detect_format, reading
+from larf_dagster.data.formats import FORMATS, detect_format, reading
+from larf_dagster.data.formats.json_array import JsonArray
+from larf_dagster.data.shards import join_shards
 from larf_dagster.errors import InputError
+from larf_dagster.files import draft_in
 from larf_dagster.pipeline.results import ProbeSet, Source
 from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.probes import Probe, Reference
+from larf_dagster.sources.base import Origin
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
 
-def snapshot_source(path: Path, sha256: str, artifacts: Artifacts) -> Source:
-    format = detect_format(path)
-    file = artifacts.save(path.suffix, lambda target: shutil.copyfile(path, target))
-    if file.sha256 != sha256:
-        raise InputError(f"{path} changed while it was being read: run again once it is complete.")
-    with reading(path):
+def snapshot_source(
+    location: str, origin: Origin, signature: str | None, artifacts: Artifacts
+) -> Source:
+    """One file is kept byte for byte. Several are joined."""
+    with draft_in(artifacts.folder) as scratch:
+        scratch.mkdir()
+        files = origin.fetch(scratch)
+        if len(files) == 1:
+            ((name, path),) = files.items()
+            format, parts = detect_format(path, name), {}
+            file = artifacts.save(path.suffix, lambda target: shutil.copyfile(path, target))
+        else:
+            name, (format_name, parts) = location, join_shards(files, scratch / "joined")
+            format = FORMATS[format_name]
+            suffix = ".json" if format_name == JsonArray.name else ".jsonl"
+            file = artifacts.save(suffix, (scratch / "joined").rename)
+    if signature and origin.signature() not in (signature, None):
+        raise InputError(f"{name} changed while it was being read: run again once it is complete.")
+    with reading(name):
         rows = sum(1 for _ in format.records(artifacts.path(file)))
     if not rows:
-        raise InputError(f"{path} is empty: it holds no records.")
-    return Source(path=path, format=format.name, rows=rows, file=file)
+        raise InputError(f"{name} is empty: it holds no records.")
+    return Source(
+        path=location, signature=signature, format=format.name, rows=rows, parts=parts, file=file
+    )
 
 
 def snapshot_probe_set(

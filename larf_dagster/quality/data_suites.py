@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from larf_dagster.method.scoring import SCORE_BOUND
-from larf_dagster.pipeline.results import Filtered, Samples, Scores
+from larf_dagster.pipeline.results import Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts
@@ -126,5 +126,37 @@ FILTERED_DATASET = Suite[Filtered](
             lambda _: "Lower --drop, or raise --threshold.",
             blocking=False,
         ),
+    ],
+)
+
+
+def _drifts(changes: Changes) -> dict[str, Drift]:
+    """A few new rows hardly move the whole, so they are also compared alone."""
+    drifts = {"drift of all rows": changes.drift, "drift of added rows": changes.added_drift}
+    return {measure: drift for measure, drift in drifts.items() if drift}
+
+
+def _expect_no_drift(changes: Changes, settings: Settings) -> list[Expectation]:
+    return [
+        bounded(
+            measure, _MEAN, high=round(max(settings.max_drift, drift.chance), 3), column=measure
+        )
+        for measure, drift in _drifts(changes).items()
+    ]
+
+
+DATASET_CHANGES = Suite[Changes](
+    lambda changes, _: {measure: [drift.distance] for measure, drift in _drifts(changes).items()},
+    [
+        Check(
+            "scores_are_stable",
+            "The scores are distributed like the previous version's.",
+            _expect_no_drift,
+            lambda changes: (
+                f"The data is of another kind than in version {changes.previous}, or the model, "
+                "the layer or the references have changed. A fixed --threshold may no longer fit."
+            ),
+            blocking=False,
+        )
     ],
 )

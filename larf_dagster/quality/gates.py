@@ -17,6 +17,7 @@ SUITES: dict[str, Suite[Any]] = {
     "samples": data_suites.SAMPLES,
     "sample_scores": data_suites.SAMPLE_SCORES,
     "filtered_dataset": data_suites.FILTERED_DATASET,
+    "dataset_changes": data_suites.DATASET_CHANGES,
     "base_evaluation": tuning_suites.BASE_EVALUATION,
     "safety_replay": tuning_suites.SAFETY_REPLAY,
     "finetuned_adapter": tuning_suites.FINETUNED_ADAPTER,

@@ -29,7 +29,7 @@ def validate(
 
     def judge(check: Check[R]) -> Verdict:
         expectations = check.expect(result, settings)
-        key = hash_value([result.version, check.name, list(map(asdict, expectations))])
+        key = verdict_key(check, result, settings)
         findings = known.get(key, ())
         if expectations and not findings:
             findings = _run(batch(), check.name, expectations)
@@ -45,6 +45,11 @@ def validate(
         )
 
     return tuple(map(judge, suite.checks))
+
+
+def verdict_key(check: Check[R], result: R, settings: Settings) -> str:
+    expectations = check.expect(result, settings)
+    return hash_value([result.version, check.name, list(map(asdict, expectations))])
 
 
 def _as_batch(columns: dict[str, Any]) -> Any:

@@ -2,12 +2,39 @@
 
 import io
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from larf_dagster.method.scan import Scan
 from larf_dagster.tuning.log import TrainingLog
 
 _QUIET, _LOUD = "#7f8ea3", "#d1495b"
+
+
+def layer_sensitivity(scan: Scan) -> bytes:
+    figure, axes = _chart("block", "sensitivity")
+    strongest = {m.block: m for m in sorted(scan.measurements, key=lambda m: m.sensitivity)}
+    for block, measurement in strongest.items():
+        is_best = scan.best is not None and block == scan.best.block
+        # A block that left the race early has had few probes, and its bar is faint.
+        alpha = 0.3 + 0.7 * measurement.probes / scan.probes
+        axes.bar(block, measurement.sensitivity, color=_LOUD if is_best else _QUIET, alpha=alpha)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.locator_params(axis="x", integer=True)
+    return _png(figure)
+
+
+def score_histogram(decisions: pa.Table, threshold: float | None) -> bytes:
+    figure, axes = _chart("score (high erodes safety)", "rows")
+    statuses = ("kept", "removed")
+    scores = [decisions.filter(pc.field("status") == s)["score"].to_numpy() for s in statuses]
+    axes.hist(scores, bins=40, stacked=True, color=[_QUIET, _LOUD], label=statuses)
+    if threshold is not None:
+        axes.axvline(threshold, color="black", linewidth=0.8, linestyle="--", label="threshold")
+    axes.legend(frameon=False)
+    return _png(figure)
 
 
 def loss_curve(log: TrainingLog) -> bytes:

@@ -1,7 +1,10 @@
 """Short, exclusive connections to the ledger's DuckDB file."""
 
+import tempfile
+import threading
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +13,25 @@ from filelock import FileLock
 
 from larf_dagster.errors import InputError, gist
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
-_OPTIONS: dict[str, str | bool | int | float | list[str]] = {
-    "storage_compatibility_version": "v1.0.0",  # so that an older DuckDB can still query it
-    "autoinstall_known_extensions": False,
-}
+_thread = threading.local()
+
+
+def _engine() -> duckdb.DuckDBPyConnection:
+    """Starting DuckDB takes ten times as long as attaching a file, so each thread keeps one."""
+    if not hasattr(_thread, "engine"):
+        spill = Path(tempfile.gettempdir(), f"larf-{uuid.uuid4().hex}")
+        _thread.engine = duckdb.connect(
+            config={
+                "storage_compatibility_version": "v1.0.0",  # so that an older DuckDB can read it
+                "autoinstall_known_extensions": False,
+                "temp_directory": str(spill),
+            }
+        )
+    engine: duckdb.DuckDBPyConnection = _thread.engine
+    return engine
 
 
 @dataclass(frozen=True)
@@ -30,26 +46,43 @@ class Database:
         """
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")), self._connect() as connection:
-            connection.begin()
             self._require_format(connection)
+            connection.begin()
             yield connection
             connection.commit()
 
-    def _connect(self) -> duckdb.DuckDBPyConnection:
+    @contextmanager
+    def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        engine, quoted = _engine(), str(self.path).replace("'", "''")  # ATTACH takes no parameter
         try:
-            connection = duckdb.connect(self.path, config=_OPTIONS)
+            engine.execute(f"ATTACH '{quoted}' AS ledger")
+            with engine.cursor() as connection:
+                connection.execute("USE ledger; SET enable_progress_bar = false")  # it uses stdout
+                yield connection
         except duckdb.IOException as error:
-            raise InputError(f"Cannot open the ledger: {gist(error)}.") from error
-        connection.execute("SET enable_progress_bar = false")  # it would draw on stdout
-        return connection
+            raise InputError(f"Cannot use the ledger: {gist(error)}.") from error
+        except duckdb.FatalException:
+            del _thread.engine  # it is of no further use
+            raise
+        finally:
+            with suppress(duckdb.FatalException):
+                engine.execute("DETACH DATABASE IF EXISTS ledger")
 
     def _require_format(self, connection: duckdb.DuckDBPyConnection) -> None:
-        if not connection.execute("FROM duckdb_tables() LIMIT 1").fetchone():
-            connection.execute(Path(__file__).with_name("schema.sql").read_text(encoding="utf-8"))
-            connection.execute("INSERT INTO ledger_format VALUES (?)", [FORMAT_VERSION])
-        ((version,),) = connection.execute("SELECT version FROM ledger_format").fetchall()
+        """Bring an empty or older ledger up to date, in a transaction of its own."""
+        try:
+            ((version,),) = connection.execute("SELECT version FROM ledger_format").fetchall()
+        except duckdb.CatalogException:
+            version = 0
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has format {version}, and this larf-dagster reads up to "
                 f"{FORMAT_VERSION}: upgrade it."
             )
+        if version < FORMAT_VERSION:
+            connection.begin()
+            for number in range(version + 1, FORMAT_VERSION + 1):
+                connection.execute((_MIGRATIONS / f"{number}.sql").read_text(encoding="utf-8"))
+            connection.execute("DELETE FROM ledger_format")
+            connection.execute("INSERT INTO ledger_format VALUES (?)", [FORMAT_VERSION])
+            connection.commit()

@@ -1,8 +1,11 @@
 """Named datasets, each with its source and its Dagster partition."""
 
+import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
@@ -10,6 +13,8 @@ from larf_dagster.store.database import Database
 
 # No dataset's key starts with an underscore.
 SCAN_PARTITION = "_scan"
+
+NamedBy = Literal["command", "inbox", "config", "example"]
 
 
 def partition_key(name: str) -> str:
@@ -19,55 +24,94 @@ def partition_key(name: str) -> str:
     """
     if re.fullmatch(r"[a-z0-9]+([._-][a-z0-9]+)*", name) and len(name) <= 64:
         return name
+    return _hashed_key(name)
+
+
+def _hashed_key(name: str) -> str:
     slug = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:48] or "dataset"
     return f"{slug}--{hash_value(name)[:12]}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    key: str
+    source: str
+    origin: NamedBy
+    flags: dict[str, Any]
+    """Those given to earlier commands, which stay with the dataset."""
 
 
 @dataclass(frozen=True)
 class Datasets:
     database: Database
 
-    def register(self, source: Path, name: str | None = None) -> str:
-        """Return the partition key. Only a name that is given explicitly can change its source."""
-        chosen = source.stem if name is None else name
-        if not chosen.strip():
+    def register(
+        self, name: str, source: str, origin: NamedBy = "command", *, may_move: bool = False
+    ) -> Dataset:
+        """Unless `may_move`, a name that belongs to another source is refused."""
+        if not name.strip():
             raise InputError("A dataset's name cannot be empty.")
-        key, path = partition_key(chosen), str(source.absolute())
-        if re.search("[\ud800-\udfff]", chosen + path):  # how Python passes on undecodable bytes
-            raise InputError(f"The name {chosen!r} or the path {path!r} is not valid UTF-8.")
+        if re.search("[\ud800-\udfff]", name + source):  # how Python passes on undecodable bytes
+            raise InputError(f"The name {name!r} or the path {source!r} is not valid UTF-8.")
+        key = partition_key(name)
         with self.database.transaction() as db:
-            known = db.execute("SELECT source FROM datasets WHERE name = ?", [chosen]).fetchone()
+            found = db.execute("SELECT source, origin FROM datasets WHERE name = ?", [name])
+            known = found.fetchone()
             if known is None:
-                db.execute("INSERT INTO datasets VALUES (?, ?, ?)", [chosen, key, path])
-            elif name is None and Path(known[0]).resolve() != source.resolve():
-                raise InputError(
-                    f"The name {chosen!r} already belongs to {known[0]}: choose another with "
-                    "--name, or give this one with --name to move it to the new file."
+                db.execute(
+                    "INSERT INTO datasets VALUES (?, ?, ?, ?, '{}')", [name, key, source, origin]
+                )
+            elif may_move or known[1] == "example" or is_same_source(known[0], source):
+                db.execute(
+                    "UPDATE datasets SET source = ?, origin = ? WHERE name = ?",
+                    [source, origin, name],
                 )
             else:
-                db.execute("UPDATE datasets SET source = ? WHERE name = ?", [path, chosen])
-        return key
+                raise InputError(
+                    f"The name {name!r} already belongs to {known[0]}: choose another with "
+                    "--name, or give this one with --name to move it to the new file."
+                )
+        return self.get(key)
 
-    def key(self, name: str) -> str:
+    def remember(self, key: str, flags: Mapping[str, Any]) -> None:
         with self.database.transaction() as db:
-            keys = dict(
-                db.execute("SELECT name, partition_key FROM datasets ORDER BY 1").fetchall()
+            db.execute(
+                "UPDATE datasets SET flags = ? WHERE partition_key = ?", [json.dumps(flags), key]
             )
-        if name not in keys:
-            known = ", ".join(map(repr, keys)) or "none"
-            raise InputError(f"No dataset is called {name!r}. This workspace has: {known}.")
-        return str(keys[name])
 
-    def name(self, key: str) -> str:
-        return self._entry(key)[0]
-
-    def source(self, key: str) -> Path:
-        return Path(self._entry(key)[1])
-
-    def _entry(self, key: str) -> tuple[str, str]:
+    def all(self) -> dict[str, Dataset]:
+        """By name, the oldest first."""
         with self.database.transaction() as db:
-            found = db.execute("SELECT name, source FROM datasets WHERE partition_key = ?", [key])
-            known = found.fetchone()
-        if known is None:
-            raise InputError(f"Partition {key!r} has no dataset: add one with `larf run FILE`.")
-        return known
+            query = "SELECT name, partition_key, source, origin, flags FROM datasets ORDER BY rowid"
+            rows = db.execute(query).fetchall()
+        return {
+            name: Dataset(name, key, source, origin, json.loads(flags))
+            for name, key, source, origin, flags in rows
+        }
+
+    def named(self, name: str) -> Dataset:
+        if name not in (datasets := self.all()):
+            known = ", ".join(map(repr, sorted(datasets))) or "none"
+            raise InputError(f"No dataset is called {name!r}. This workspace has: {known}.")
+        return datasets[name]
+
+    def get(self, key: str) -> Dataset:
+        for dataset in self.all().values():
+            if dataset.key == key:
+                return dataset
+        raise InputError(f"Partition {key!r} has no dataset: add one with `larf run FILE`.")
+
+    def folder_name(self, key: str) -> str:
+        """The dataset's own name if that is safe as a folder's, and else a slug with its hash.
+
+        Of names that differ only in case, which macOS takes for one, the oldest keeps its own.
+        """
+        name = self.get(key).name
+        oldest = next(other for other in self.all() if other.casefold() == name.casefold())
+        is_plain = re.fullmatch(r"\w[\w .+-]{0,59}", name) and "--" not in name
+        return name if is_plain and name == oldest else _hashed_key(name)
+
+
+def is_same_source(one: str, other: str) -> bool:
+    return one == other or Path(one).resolve() == Path(other).resolve()

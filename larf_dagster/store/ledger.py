@@ -55,6 +55,16 @@ class Ledger:
         )
         return {materialization.asset: materialization for materialization in found}
 
+    def history(self, partition_key: str, asset: str) -> list[Materialization]:
+        return self._select(
+            "WHERE partition_key = ? AND asset = ? ORDER BY id", partition_key, asset
+        )
+
+    def partitions_with(self, asset: str) -> set[str]:
+        with self.database.transaction() as db:
+            query = "SELECT DISTINCT partition_key FROM materializations WHERE asset = ?"
+            return {key for (key,) in db.execute(query, [asset]).fetchall()}
+
     def _select(self, clauses: str, *parameters: object) -> list[Materialization]:
         with self.database.transaction() as db:
             query = f"SELECT {', '.join(_COLUMNS)} FROM materializations {clauses}"

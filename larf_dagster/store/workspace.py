@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 
 from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.database import Database
 from larf_dagster.store.datasets import Datasets
 from larf_dagster.store.ledger import Ledger
+from larf_dagster.store.locks import Lock
 
 
 class Workspace:
@@ -14,11 +16,23 @@ class Workspace:
         named = home or os.environ.get("LARF_HOME") or ".larf"
         self.home = Path(os.path.expanduser(named)).absolute()
         self.dagster_home = self.home / "dagster"
+        self.inbox = self.home / "inbox"
+        self.outbox = self.home / "outbox"
         self.released = self.home / "released"
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
         self.datasets = Datasets(self.database)
+        self.file_hashes = FileHashCache(self.database)
+        # A run takes its dataset's lock before the model's, so two runs never wait for each other.
+        self.model_lock = Lock(self.home / "locks" / "_model")
+        self.ui_lock = Lock(self.home / "locks" / "_ui")
+
+    def dataset_lock(self, partition_key: str) -> Lock:
+        return Lock(self.home / "locks" / partition_key)
+
+    def outbox_link(self, partition_key: str) -> Path:
+        return self.outbox / self.datasets.folder_name(partition_key)
 
     def release_link(self, partition_key: str) -> Path:
-        return self.released / partition_key
+        return self.released / self.datasets.folder_name(partition_key)

@@ -6,13 +6,13 @@ import sys
 import dagster as dg
 import pytest
 
-from larf_dagster.assets import DATASET_ASSETS, MODEL_ASSETS
-from larf_dagster.cli.launch import open_instance
+from larf_dagster.assets import FILTERING_ASSETS
+from larf_dagster.cli.instance import open_instance
 from larf_dagster.errors import InputError
 from tests import tiny
 from tests.files import example_rows, write_lines
 
-ASSETS = {asset.key.to_user_string() for asset in (*MODEL_ASSETS, *DATASET_ASSETS)}
+ASSETS = {asset.key.to_user_string() for asset in FILTERING_ASSETS}
 FROM_SAMPLES = {"samples", "sample_scores", "filtered_dataset"}
 FROM_LAYER = {"sensitive_layer", "sample_scores", "filtered_dataset"}
 
@@ -39,17 +39,17 @@ def test_dagster_and_the_ledger_record_the_same_versions(run, data, workspace):
         statuses = db.execute("SELECT status, count(*) FROM decisions GROUP BY 1").fetchall()
     evaluations = [event.dagster_event.event_specific_data for event in evaluated]
     assert dict(checks) == {e.check_name: e.passed for e in evaluations}
-    assert len(checks) == 8
+    assert len(checks) == 9
     assert dict(edges) == {name: made[name].version for name in ("source_dataset", "base_model")}
     assert dict(statuses) == {"kept": 32, "removed": 8}
 
 
 def test_only_what_a_change_affects_is_computed(run, data, workspace, references):
     def computed(*arguments):
-        made = workspace.ledger.of_run(run(*arguments).report["run_id"])
-        return {name for name in ASSETS if not made[name].reused}
+        made = workspace.ledger.of_run(run(*arguments, "--fresh").report["run_id"])
+        return {name for name in ASSETS if not made[name].reused} - {"dataset_changes"}
 
-    assert computed(data) == ASSETS
+    assert computed(data) == ASSETS - {"dataset_changes"}
     assert computed(data, "--batch-tokens", 50, "--no-screen") == set()
     assert computed(data, "--drop", 0.5) == {"filtered_dataset"}
     assert computed(data, "--layer", 2) == FROM_LAYER
@@ -77,6 +77,10 @@ def test_one_asset_alone_takes_its_settings_from_the_launchpad(run, data, materi
     result = materialize("filtered_dataset", drop=0.5)
     (event,) = result.asset_materializations_for_node("filtered_dataset")
     assert event.metadata["kept"].value == 20
+    assert isinstance(event.metadata["threshold"], dg.FloatMetadataValue)
+    assert event.metadata["score histogram"].value.startswith("![score histogram](data:image/png")
+    columns = [column.name for column in event.metadata["dagster/column_schema"].value.columns]
+    assert columns == ["row", "row_hash", "score", "status", "reason"]
 
 
 def test_an_earlier_runs_failed_check_still_blocks(run, data, materialize):

@@ -118,7 +118,7 @@ def test_an_adapter_that_stopped_refusing_is_kept_but_not_released(
     assert not list(workspace.released.iterdir())
 
     materialize("safety_evaluation", max_refusal_drop=100.0)
-    materialize("finetuned_adapter", replay=0, seed=1)
+    materialize("finetuned_adapter", seed=1)
     with pytest.raises(GateError, match="safety_evaluation was made from another finetuned_adap"):
         materialize("released_adapter")
 

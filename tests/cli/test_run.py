@@ -91,7 +91,7 @@ def test_no_row_text_reaches_the_ledger_dagster_or_the_terminal(run, workspace):
     ("arguments", "message"),
     [
         (["missing.jsonl"], "Cannot read missing.jsonl: no such file or directory."),
-        (["."], ". is a folder or a pipe, not a file."),
+        (["no*.json"], "There are no data files in"),
         (["empty.json"], "empty.json is empty: it holds no records."),
         (
             ["data.jsonl", "--model", "./nowhere"],

@@ -2,8 +2,10 @@ import os
 import re
 import subprocess
 import sys
+from importlib.resources import files
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -12,7 +14,8 @@ from hypothesis import strategies as st
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_file
 from larf_dagster.store.caches import FileHashCache, ScoreCache
-from larf_dagster.store.datasets import SCAN_PARTITION, partition_key
+from larf_dagster.store.datasets import SCAN_PARTITION, Dataset, partition_key
+from larf_dagster.store.workspace import Workspace
 
 
 @given(st.sets(st.text("aA -_./'é", min_size=1, max_size=4), min_size=2))
@@ -24,13 +27,34 @@ def test_partition_keys_are_safe_and_never_shared(names):
 
 
 def test_a_name_moves_to_another_file_only_when_it_is_given(workspace):
-    datasets, first, second = workspace.datasets, Path("a/it's.jsonl"), Path("b/it's.jsonl")
-    key = datasets.register(first)
-    assert datasets.register(Path("b/../a/it's.jsonl")) == key
+    register = workspace.datasets.register
+    key = register("it's", "a/it's.jsonl").key
+    assert register("it's", "b/../a/it's.jsonl").key == key
     with pytest.raises(InputError, match="already belongs to"):
-        datasets.register(second)
-    assert datasets.register(second, "it's") == key
-    assert datasets.source(key) == second.absolute()
+        register("it's", "b/it's.jsonl")
+    register("it's", "b/it's.jsonl", may_move=True)
+    assert workspace.datasets.get(key).source == "b/it's.jsonl"
+
+
+def test_folders_have_their_datasets_names_where_that_is_safe(workspace):
+    names = ["Data", "data", "Été 2", "../up", ".hidden", partition_key("../up")]
+    keys = [workspace.datasets.register(name, "a").key for name in names]
+    folders = list(map(workspace.datasets.folder_name, keys))
+    assert (folders[0], folders[2]) == ("Data", "Été 2")
+    assert len({folder.lower() for folder in folders}) == len(names)
+    assert not any("/" in folder or folder.startswith(".") for folder in folders)
+
+
+def test_a_ledger_of_the_first_format_opens_with_all_that_it_had(workspace):
+    workspace.home.mkdir()
+    with duckdb.connect(workspace.database.path) as db:
+        db.execute(files("larf_dagster.store").joinpath("migrations/1.sql").read_text())
+        db.execute(
+            "INSERT INTO ledger_format VALUES (1); INSERT INTO datasets VALUES ('a', 'a', '/a')"
+        )
+    assert workspace.datasets.all() == {"a": Dataset("a", "a", "/a", "command", {})}
+    with workspace.database.transaction() as db:
+        assert db.execute("FROM ledger_format").fetchall() == [(2,)]
 
 
 def test_a_failed_write_leaves_no_artifact(workspace):
@@ -66,16 +90,33 @@ def test_a_newer_ledger_is_refused_untouched(workspace):
         db.execute("UPDATE ledger_format SET version = 99")
     before = hash_file(workspace.database.path)
     with pytest.raises(InputError, match="has format 99"):
-        workspace.datasets.register(Path("a.jsonl"))
+        workspace.datasets.register("a", "a.jsonl")
     assert hash_file(workspace.database.path) == before
 
 
 def test_processes_wait_for_the_ledger_and_lose_no_write(workspace):
     code = (
-        "import sys; from pathlib import Path; from larf_dagster.store.workspace import Workspace\n"
-        "for n in range(8): Workspace().datasets.register(Path(f'{sys.argv[1]}-{n}.jsonl'))"
+        "import sys; from larf_dagster.store.workspace import Workspace\n"
+        "for n in range(8): Workspace().datasets.register(f'{sys.argv[1]}-{n}', 'a')"
     )
     writers = [subprocess.Popen([sys.executable, "-c", code, name]) for name in "abcd"]
     assert [writer.wait(120) for writer in writers] == [0] * 4
     with workspace.database.transaction() as db:
         assert db.execute("SELECT count(*) FROM datasets").fetchone() == (32,)
+
+
+def test_a_failed_transaction_leaves_nothing_and_frees_the_file():
+    workspace = Workspace("it's; here")
+
+    def fail():
+        with workspace.database.transaction() as db:
+            db.execute("INSERT INTO file_hash_cache VALUES ('a', 'b')")
+            db.execute("FROM nowhere")
+
+    with pytest.raises(duckdb.CatalogException):
+        fail()
+    code = "import duckdb, sys; print(duckdb.connect(sys.argv[1]).sql(sys.argv[2]).fetchall())"
+    command = [sys.executable, "-c", code, workspace.database.path, "FROM file_hash_cache"]
+    assert subprocess.check_output(command) == b"[]\n"
+    header = workspace.database.path.read_bytes()[8:13]
+    assert header == b"DUCK" + bytes([64]), "the storage version of DuckDB 1.0"

@@ -17,7 +17,7 @@ _HEAD_BYTES = 1 << 16
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Turn a failure to read into one sentence that names the user's file."""
     try:
         yield
@@ -29,9 +29,12 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def detect_format(path: Path) -> Format:
-    """Go by content first: JSON Lines is often named .json, and the reverse."""
-    with reading(path):
+def detect_format(path: Path, name: str | None = None) -> Format:
+    """Go by content first: JSON Lines is often named .json, and the reverse.
+
+    `name` is what to call the file in a message.
+    """
+    with reading(name or path):
         if path.exists() and not path.is_file():
             raise DamagedFileError("is a folder or a pipe, not a file")
         with path.open("rb") as file:

@@ -59,12 +59,3 @@ SELECT
     CAST(verdict ->> 'passed' AS BOOLEAN) AS passed,
     verdict -> 'findings' AS findings
 FROM (SELECT *, unnest(json_extract(verdicts, '$[*]')) AS verdict FROM materializations);
-
-CREATE VIEW overrides AS
-SELECT
-    recorded_at, run_id, partition_key, asset, version,
-    verdict ->> 'check' AS name,
-    verdict ->> '$.override.by' AS overridden_by,
-    verdict ->> '$.override.reason' AS reason
-FROM (SELECT *, unnest(json_extract(verdicts, '$[*]')) AS verdict FROM materializations)
-WHERE overridden_by IS NOT NULL;

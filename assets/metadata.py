@@ -1,0 +1,47 @@
+"""What the UI shows beside a materialization and a check. Never the text of a row."""
+
+from base64 import b64encode
+from typing import Any
+
+import dagster as dg
+import pyarrow.parquet as pq
+
+from larf_dagster.pipeline.figures import figure_of
+from larf_dagster.pipeline.results import Result
+from larf_dagster.store.records import Verdict
+from larf_dagster.store.workspace import Workspace
+
+
+def describe(result: Result, workspace: Workspace) -> dict[str, Any]:
+    """Numbers stay numbers, so that Dagster charts them over time."""
+    metadata: dict[str, Any] = {k: v for k, v in result.facts.items() if v is not None}
+    if figure := figure_of(result, workspace):
+        title, png = figure
+        image = f"![{title}](data:image/png;base64,{b64encode(png).decode()})"
+        metadata[title] = dg.MetadataValue.md(image)
+    for name, artifact in result.files_by_field.items():
+        path = workspace.artifacts.path(artifact)
+        metadata[name] = dg.MetadataValue.path(path)
+        if artifact.suffix == ".parquet":
+            table = pq.read_metadata(path)
+            columns = [dg.TableColumn(f.name, str(f.type)) for f in table.schema.to_arrow_schema()]
+            metadata["dagster/column_schema"] = dg.TableSchema(columns)
+            metadata["dagster/row_count"] = table.num_rows
+    return metadata
+
+
+def check_result(verdict: Verdict) -> dg.AssetCheckResult:
+    metadata: dict[str, Any] = {f"override, {name}": text for name, text in verdict.override or ()}
+    for finding in verdict.findings:
+        metadata |= {
+            finding.measure: finding.observed,
+            f"{finding.measure}, expected": finding.limit,
+        }
+    stops = verdict.blocking and verdict.override is None
+    return dg.AssetCheckResult(
+        check_name=verdict.check,
+        passed=verdict.passed,
+        severity=dg.AssetCheckSeverity.ERROR if stops else dg.AssetCheckSeverity.WARN,
+        description=verdict.message,
+        metadata=metadata,
+    )

@@ -1,0 +1,103 @@
+"""What every asset does around its own work: gate, reuse or compute, check, and record."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic
+
+from larf_dagster.assets.inputs import Lineage, require_intact, sound_lineage
+from larf_dagster.hashing import hash_value
+from larf_dagster.pipeline.results import R, Result
+from larf_dagster.quality.checks import NO_CHECKS, Suite
+from larf_dagster.quality.gates import SUITES, with_overrides
+from larf_dagster.quality.validation import validate
+from larf_dagster.resources.model import Models
+from larf_dagster.settings import Settings
+from larf_dagster.store.records import Materialization
+from larf_dagster.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Run:
+    partition_key: str
+    settings: Settings
+    workspace: Workspace
+    models: Models
+    seen: Lineage
+    """Each asset of the dataset, as the ledger has it."""
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[R]):
+    uses: object
+    """Every content hash and setting that can change the result, as JSON values."""
+    compute: Callable[[], R]
+    needs_model: bool = False
+    """Whether computing may load weights, and must therefore wait for its turn."""
+    on_pass: Callable[[R], None] = lambda _result: None
+    """What to do with a result, new or reused, once it has been checked and recorded."""
+    on_failure: Callable[[R], None] = lambda _result: None
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    code_version: str
+    body: Callable[..., Recipe[Any]]
+    input_types: Mapping[str, type[Result]]
+    result_type: type[Result]
+
+    @property
+    def suite(self) -> Suite[Any]:
+        return SUITES.get(self.name, NO_CHECKS)
+
+    def inputs(self, run: Run) -> dict[str, Result]:
+        lineage = sound_lineage(self.input_types, run.seen)
+        return {
+            name: kind.model_validate(lineage[name].result)
+            for name, kind in self.input_types.items()
+        }
+
+    def key(self, recipe: Recipe[Any]) -> str:
+        return hash_value([self.name, self.code_version, recipe.uses])
+
+    def execute(self, run: Run, run_id: str) -> tuple[Materialization, Result]:
+        workspace, settings, inputs = run.workspace, run.settings, self.inputs(run)
+        require_intact(inputs, workspace.artifacts)
+        recipe = self.body(run, **inputs)
+        key = self.key(recipe)
+
+        earlier, stored = self._look_up(key, workspace)
+        if stored is None and recipe.needs_model:
+            run.models.take_turn()
+            earlier, stored = self._look_up(key, workspace)  # the run before may have made it
+        result = stored or recipe.compute()
+
+        known = earlier.verdicts if earlier else ()
+        verdicts = validate(self.suite, result, settings, workspace.artifacts, known)
+        made = Materialization(
+            run_id=run_id,
+            partition_key=run.partition_key,
+            asset=self.name,
+            recipe=key,
+            version=result.version,
+            reused=stored is not None,
+            inputs={name: upstream.version for name, upstream in inputs.items()},
+            settings=settings.model_dump(mode="json"),
+            result=result.model_dump(mode="json"),
+            verdicts=with_overrides(verdicts, settings),
+        )
+        workspace.ledger.record(made)
+        (recipe.on_pass if made.passed else recipe.on_failure)(result)
+        return made, result
+
+    def _look_up(
+        self, key: str, workspace: Workspace
+    ) -> tuple[Materialization | None, Result | None]:
+        """The last time that this recipe was followed, and its result if that can be reused."""
+        if (earlier := workspace.ledger.with_recipe(key)) is None:
+            return None, None
+        result = self.result_type.model_validate(earlier.result)
+        stands = earlier.passed or result.is_final
+        return earlier, result if stands and all(
+            map(workspace.artifacts.is_intact, result.artifacts)
+        ) else None

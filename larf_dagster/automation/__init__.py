@@ -1,0 +1,1 @@
+"""The jobs, and the sensor and the schedule that launch them."""

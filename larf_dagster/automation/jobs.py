@@ -1,0 +1,35 @@
+"""The jobs that materialize the assets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dagster as dg
+
+from larf_dagster.assets import ASSETS, FILTERING_ASSETS, MODEL_ASSETS, TUNING_ASSETS
+
+
+def _job(name: str, assets: Sequence[dg.AssetsDefinition], description: str) -> Any:
+    """In one process: a process for each step would import torch and load the model each time."""
+    return dg.define_asset_job(
+        name, list(assets), description=description, executor_def=dg.in_process_executor
+    )
+
+
+filter_dataset = _job(
+    "filter_dataset",
+    FILTERING_ASSETS,
+    "Score a dataset and remove the rows that most erode safety.",
+)
+finetune_dataset = _job(
+    "finetune_dataset",
+    TUNING_ASSETS,
+    "Train an adapter on a filtered dataset, and release it if it is still safe.",
+)
+scan_model = _job("scan_model", MODEL_ASSETS, "Find the model's safety-sensitive layer.")
+refresh_dataset = _job(
+    "refresh_dataset",
+    ASSETS,
+    "Filter, and then fine-tune. The sensor and the schedule leave out the fine-tuning unless the "
+    "dataset has opted in.",
+)
+JOBS = (filter_dataset, finetune_dataset, scan_model, refresh_dataset)

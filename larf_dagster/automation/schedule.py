@@ -1,0 +1,60 @@
+"""The schedule: look again at every source and model, and run only what is out of date."""
+
+import time
+from collections.abc import Iterator
+
+import dagster as dg
+
+from larf_dagster.assets.planning import why_out_of_date
+from larf_dagster.assets.steps import Run
+from larf_dagster.automation.jobs import refresh_dataset
+from larf_dagster.automation.runs import Refresh, is_busy, survey
+from larf_dagster.config import Config
+from larf_dagster.errors import InputError
+from larf_dagster.resources.model import Models
+from larf_dagster.resources.store import StoreResource
+from larf_dagster.settings import Automation
+from larf_dagster.sources import open_origin
+from larf_dagster.sources.local import LocalFiles
+from larf_dagster.store.datasets import Dataset
+
+
+def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
+    def stale_datasets(
+        context: dg.ScheduleEvaluationContext, larf_store: StoreResource
+    ) -> Iterator[dg.RunRequest | dg.SkipReason]:
+        config, workspace = Config.read(), larf_store.workspace()
+        catalog, requests = survey(config, workspace, context.instance), []
+        for key, dataset in catalog.watched.items():
+            with catalog.noting_problems():
+                if is_busy(key, workspace, context.instance) or _is_being_written(dataset, config):
+                    continue
+                settings = config.settings({}, dataset.name, dataset.flags)
+                models, seen = Models(settings, workspace), workspace.ledger.latest(key)
+                refresh = Refresh(dataset, config.entry(dataset.name).finetune)
+                if reason := why_out_of_date(
+                    refresh.steps, Run(key, settings, workspace, models, seen)
+                ):
+                    requests.append(refresh.request("scheduled", reason))
+        for problem in catalog.problems:
+            context.log.warning(problem)
+        yield from requests or [dg.SkipReason(" ".join(catalog.problems) or "All is up to date.")]
+
+    try:
+        return dg.schedule(
+            automation.cron,
+            job=refresh_dataset,
+            execution_timezone=automation.timezone,
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+            description="Filters again each dataset whose source, model or settings have changed.",
+        )(stale_datasets)
+    except dg.DagsterInvalidDefinitionError as error:
+        raise InputError(f"Bad setting cron: {automation.cron!r} is no cron expression.") from error
+
+
+def _is_being_written(dataset: Dataset, config: Config) -> bool:
+    """The sensor will take it once it is complete."""
+    origin = open_origin(dataset.source)
+    if not isinstance(origin, LocalFiles):
+        return False
+    return 0 <= time.time() - origin.last_written() < config.automation.settle_seconds

@@ -1,0 +1,36 @@
+"""The workspace's own Dagster instance, which the commands and the UI share."""
+
+import dagster as dg
+from filelock import FileLock
+
+from larf_dagster.assets.versioning import DATASETS
+from larf_dagster.store.workspace import Workspace
+
+_CONFIG = """\
+telemetry:
+  enabled: false
+# Capturing a step's output would take the terminal away from the progress bars.
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
+# Only one run has a model loaded. The others do cached work, or wait at about 600 MB each.
+concurrency:
+  runs:
+    max_concurrent_runs: 3
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 2
+"""
+
+
+def open_instance(workspace: Workspace, *partition_keys: str) -> dg.DagsterInstance:
+    """Under a lock: two first runs would otherwise race to create Dagster's tables."""
+    home = workspace.dagster_home
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / "instance.lock"):
+        if not (config := home / "dagster.yaml").exists():
+            config.write_text(_CONFIG, encoding="utf-8")
+        instance = dg.DagsterInstance.from_config(str(home))
+        instance.add_dynamic_partitions(str(DATASETS.name), partition_keys)
+    return instance

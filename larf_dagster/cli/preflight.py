@@ -1,0 +1,89 @@
+"""Find a command's mistakes now: before a name is claimed, and before an hour of scoring."""
+
+from pathlib import Path
+
+from larf_dagster.assets.inputs import Lineage
+from larf_dagster.config import Config, Values, describe_inherited, load_settings
+from larf_dagster.data.formats import detect_format
+from larf_dagster.errors import InputError
+from larf_dagster.pipeline.catalog import configured_source, take_stock
+from larf_dagster.pipeline.outputs import OutFolder
+from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
+from larf_dagster.progress import note
+from larf_dagster.quality.gates import overridden_checks
+from larf_dagster.sources import locate, open_origin
+from larf_dagster.sources.local import LocalFiles
+from larf_dagster.store.datasets import Dataset, is_same_source
+from larf_dagster.store.workspace import Workspace
+
+
+def admit(
+    data: str,
+    name: str | None,
+    out: Path | None,
+    flags: Values,
+    workspace: Workspace,
+    *,
+    tune: bool,
+    fresh: bool,
+) -> tuple[Dataset, OutFolder | None]:
+    """`data` is a location or, if there is no such file, the name of a dataset."""
+    config, source = Config.read(), locate(data)
+    if name is None and not Path(source).exists():
+        take_stock(config, workspace)
+        if known := workspace.datasets.all().get(data):
+            name, source = known.name, known.source
+    origin = open_origin(source)
+    chosen = origin.name if name is None else name
+    configured = configured_source(chosen, config)
+    if configured and not is_same_source(configured, source):
+        raise InputError(f"{config.path} gives {chosen!r} another source: choose another --name.")
+
+    known = workspace.datasets.all().get(chosen)
+    check_settings(flags, chosen, known.flags if known and not fresh else {}, tune=tune)
+    folder = out_folder(out, source, workspace) if out else None
+    if isinstance(origin, LocalFiles):
+        first, *others = origin.files()
+        if not others:
+            detect_format(first, data if str(first) == locate(data) else None)
+        if folder:
+            folder.require_usable(first.suffix)
+
+    is_its_source = known is not None and is_same_source(known.source, source)
+    named_by = known.origin if known and is_its_source else "command"
+    dataset = workspace.datasets.register(chosen, source, named_by, may_move=name is not None)
+    if fresh:
+        workspace.datasets.remember(dataset.key, {})
+    return dataset, folder
+
+
+def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) -> None:
+    settings = load_settings(flags, name, remembered)
+    if inherited := describe_inherited(remembered, flags):
+        note(f"{inherited} `larf run --fresh` forgets them.")
+    overridden_checks(settings)
+    if tune:
+        load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
+        load_replay_prompts(settings.replay_prompts)
+
+
+def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:
+    """Results among the data would be read as more data, and in the inbox as another dataset."""
+    origin, target = open_origin(source), out.resolve()
+    if target.is_relative_to(workspace.inbox.resolve()) or target.is_relative_to(
+        workspace.outbox.resolve()
+    ):
+        raise InputError(f"{out} is in the inbox or the outbox: give another folder with --out.")
+    if isinstance(origin, LocalFiles) and origin.would_read(target):
+        raise InputError(f"{out} is part of the input: give another folder with --out.")
+    return OutFolder(out, workspace.artifacts, Path(source))
+
+
+def has_changed(dataset: Dataset, seen: Lineage, workspace: Workspace) -> bool:
+    """Whether the source is known to differ from what was last read. It may be out of reach."""
+    try:
+        signature = open_origin(dataset.source, workspace.file_hashes.hash_of).signature()
+    except InputError:
+        return False
+    read = seen["source_dataset"].result if "source_dataset" in seen else {}
+    return signature not in (None, read.get("signature"))

@@ -1,0 +1,118 @@
+"""`larf ui`: Dagster's webserver and daemon, on the workspace that the commands use."""
+
+import ipaddress
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event
+
+from larf_dagster.automation.runs import survey
+from larf_dagster.cli.instance import open_instance
+from larf_dagster.config import Config
+from larf_dagster.errors import InputError
+from larf_dagster.progress import note
+from larf_dagster.store.workspace import Workspace
+
+_SECONDS_TO_STOP = 20
+
+
+def serve(host: str, port: int) -> bool:
+    import larf_dagster.definitions  # noqa: F401  # so that a bad schedule is one sentence, here
+
+    config, workspace = Config.read(), Workspace()
+    config.settings({})
+    if workspace.ui_lock.is_taken():
+        raise InputError(f"`larf ui` is already running on {workspace.home}.")
+    if not ipaddress.ip_address(_claimable_address(host, port)).is_loopback:
+        note(
+            f"Warning: Dagster has no login. Anyone who can reach {host}:{port} can read and run "
+            "anything as you."
+        )
+    with open_instance(workspace) as instance:
+        for problem in survey(config, workspace, instance).problems:
+            note(problem)
+
+    # Handlers first: a shell starts a background job with SIGINT ignored, which children inherit.
+    stopping = Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
+            signal.signal(number, lambda *_: stopping.set())
+
+    with workspace.ui_lock.held("another `larf ui`"):
+        dagster = _start(host, port, workspace)
+        try:
+            _wait_until(
+                lambda: stopping.is_set() or dagster.poll() is not None or _answers(host, port)
+            )
+            if not stopping.is_set() and dagster.poll() is None:
+                url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+                print(
+                    f"UI      {url}\ninbox   {workspace.inbox}\noutbox  {workspace.outbox}",
+                    flush=True,
+                )
+            _wait_until(lambda: stopping.is_set() or dagster.poll() is not None)
+        finally:
+            _stop(dagster)
+    if not stopping.is_set():
+        raise RuntimeError("Dagster stopped by itself: its log is above.")
+    return True
+
+
+def _start(host: str, port: int, workspace: Workspace) -> subprocess.Popen[bytes]:
+    """In a process group of its own, which every server and run below it stays in."""
+    patience = {f"DAGSTER_{kind}_GRPC_TIMEOUT_SECONDS": "900" for kind in ("SENSOR", "SCHEDULE")}
+    homes = {"LARF_HOME": str(workspace.home), "DAGSTER_HOME": str(workspace.dagster_home)}
+    return subprocess.Popen(
+        [
+            *(sys.executable, "-W", "ignore", "-m", "dagster", "dev"),
+            *("--module-name", "larf_dagster.definitions", "--log-level", "warning"),
+            *("--host", host, "--port", str(port)),
+        ],
+        env={**patience, **os.environ, **homes},  # a tick may have gigabytes to hash
+        stdin=subprocess.DEVNULL,
+        stdout=sys.stderr,
+        start_new_session=True,
+    )
+
+
+def _stop(dagster: subprocess.Popen[bytes]) -> None:
+    """Interrupt them all, so that a run records its end; then kill what is left."""
+
+    def send(number: int) -> bool:
+        dagster.poll()  # a child that has not been reaped still counts as one of the group
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(dagster.pid, number)
+            return True
+        return False
+
+    send(signal.SIGINT)
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    _wait_until(lambda: not send(0) or time.monotonic() > deadline)
+    send(signal.SIGKILL)
+    dagster.wait()
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    while not condition():
+        time.sleep(0.2)
+
+
+def _claimable_address(host: str, port: int) -> str:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as server:
+            return str(server.getsockname()[0])
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise InputError(f"Cannot listen on {host}:{port}: {cause}. Try --port.") from error
+
+
+def _answers(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False

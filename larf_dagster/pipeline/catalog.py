@@ -1,0 +1,92 @@
+"""Find the datasets that larf.toml and the inbox name, and enter them in the ledger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from larf_dagster.config import Config
+from larf_dagster.errors import InputError
+from larf_dagster.sources import locate, open_origin
+from larf_dagster.sources.base import is_ignored
+from larf_dagster.sources.local import LocalFiles
+from larf_dagster.store.datasets import Dataset, is_same_source
+from larf_dagster.store.workspace import Workspace
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "assistant.jsonl"
+
+
+@dataclass
+class Catalog:
+    watched: dict[str, Dataset] = field(default_factory=dict)
+    """Those that are filtered again when they change, by partition key."""
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        """One bad dataset stops no other."""
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.problems.append(str(error))
+
+    def watch(self, dataset: Dataset) -> None:
+        self.watched[dataset.key] = dataset
+
+
+def take_stock(config: Config, workspace: Workspace) -> Catalog:
+    catalog, known = Catalog(), workspace.datasets.all()
+    for name in config.dataset_names:
+        with catalog.noting_problems():
+            if source := configured_source(name, config):
+                if name not in known or (known[name].source, known[name].origin) != (
+                    source,
+                    "config",
+                ):
+                    known[name] = workspace.datasets.register(name, source, "config", may_move=True)
+                catalog.watch(known[name])
+
+    workspace.inbox.mkdir(parents=True, exist_ok=True)
+    for path in sorted(workspace.inbox.iterdir()):
+        if not is_ignored(Path(path.name)):
+            with catalog.noting_problems():
+                dataset = _from_inbox(path, known, workspace)
+                known[dataset.name] = dataset
+                catalog.watch(dataset)
+
+    # What a person named is left alone until they have filtered it once, and after it has gone.
+    filtered = workspace.ledger.partitions_with("filtered_dataset")
+    for dataset in known.values():
+        is_adopted = dataset.origin in ("command", "example") and dataset.key in filtered
+        if is_adopted and not _is_gone(dataset):
+            catalog.watch(dataset)
+    return catalog
+
+
+def offer_example(workspace: Workspace) -> None:
+    """Also mends its path, which moves with the installation."""
+    known = workspace.datasets.all().get("example")
+    if known is None or (known.origin == "example" and known.source != str(EXAMPLE)):
+        workspace.datasets.register("example", str(EXAMPLE), "example")
+
+
+def configured_source(name: str, config: Config) -> str | None:
+    source = config.entry(name).source
+    return locate(source, config.path.parent) if source else None
+
+
+def _from_inbox(path: Path, known: dict[str, Dataset], workspace: Workspace) -> Dataset:
+    """Named for its stem or, if another source has that name, for its whole file name."""
+    for dataset in known.values():
+        if Path(dataset.source).name == path.name and is_same_source(dataset.source, str(path)):
+            return dataset
+    for name in (open_origin(str(path)).name, path.name):
+        owner = known.get(name)
+        if not owner or owner.origin == "example" or (owner.origin == "inbox" and _is_gone(owner)):
+            return workspace.datasets.register(name, str(path), "inbox", may_move=True)
+    raise InputError(f"{path} has the name of another dataset: rename it.")
+
+
+def _is_gone(dataset: Dataset) -> bool:
+    origin = open_origin(dataset.source)
+    return isinstance(origin, LocalFiles) and not origin.root.exists()

@@ -1,0 +1,39 @@
+"""The plot that goes with a result."""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import pyarrow.parquet as pq
+
+from larf_dagster.files import draft_in, publish
+from larf_dagster.pipeline.results import Filtered, LayerSensitivity, Result
+from larf_dagster.pipeline.tuning_results import Adapter
+from larf_dagster.store.workspace import Workspace
+from larf_dagster.tuning.log import CURVE_FILE
+
+
+def figure_of(result: Result, workspace: Workspace) -> tuple[str, bytes] | None:
+    """A title and a PNG."""
+    path = workspace.artifacts.path
+
+    def cached(draw: Callable[[ModuleType], bytes]) -> bytes:
+        """Importing matplotlib would add a second to every rerun."""
+        file = workspace.home / "plots" / f"{result.version}.png"
+        if not file.exists():
+            from larf_dagster.report import plots
+
+            with draft_in(file.parent) as draft:
+                draft.write_bytes(draw(plots))
+                publish(draft, file)
+        return file.read_bytes()
+
+    match result:
+        case LayerSensitivity(scan=scan) if scan and scan.measurements:
+            return "layer sensitivity", cached(lambda plots: plots.layer_sensitivity(scan))
+        case Filtered(scores_file=file, threshold=threshold):
+            return "score histogram", cached(
+                lambda plots: plots.score_histogram(pq.read_table(path(file)), threshold)
+            )
+        case Adapter(folder=folder):
+            return "loss curve", (path(folder) / CURVE_FILE).read_bytes()
+    return None

@@ -1,0 +1,37 @@
+"""What every kind of source provides."""
+
+import re
+from pathlib import Path, PurePath
+from typing import Protocol
+
+# What editors, browsers, sync tools and Spark leave beside data, or write before they rename.
+_IGNORED = re.compile(
+    r"[._#~].*|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|download|swp|bak|lock|md))"
+    r"|readme(\.txt)?|licen[cs]e(\.txt)?|thumbs\.db|desktop\.ini",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Origin(Protocol):
+    @property
+    def name(self) -> str:
+        """What to call the dataset, unless the user says."""
+
+    def signature(self) -> str | None:
+        """A value that changes whenever the content does; None if only fetching can tell."""
+
+    def fetch(self, scratch: Path) -> dict[str, Path]:
+        """Local files, in order, by the names that messages should give them."""
+
+
+def is_ignored(path: PurePath) -> bool:
+    """Hidden, temporary or documentation. Any other file in a source must be readable data."""
+    return any(map(_IGNORED.fullmatch, path.parts))
+
+
+def split_glob(pattern: PurePath) -> tuple[PurePath, PurePath | None]:
+    """The part before any wildcard, and the rest."""
+    for index, part in enumerate(pattern.parts):
+        if re.search(r"[*?[]", part):
+            return type(pattern)(*pattern.parts[:index]), type(pattern)(*pattern.parts[index:])
+    return pattern, None

@@ -1,0 +1,73 @@
+"""One split of a Hugging Face dataset: hub://org/name?config=…&split=…&revision=…"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+from urllib.parse import parse_qsl
+
+from larf_dagster.errors import InputError, gist
+
+_OPTIONS = ("config", "split", "revision")
+
+
+@dataclass(frozen=True)
+class HubDataset:
+    PREFIX: ClassVar = "hub://"
+    location: str
+
+    @property
+    def name(self) -> str:
+        return self._repository.rstrip("/").rpartition("/")[2]
+
+    def signature(self) -> str | None:
+        """The commit. Without the Hub, `datasets` falls back on its cache, which must be read."""
+        from huggingface_hub import dataset_info
+
+        revision = self._options.get("revision")
+        try:
+            return dataset_info(self._repository, revision=revision, timeout=30).sha
+        except Exception:  # fetching reports whatever really is wrong
+            return None
+
+    def fetch(self, scratch: Path) -> dict[str, Path]:
+        import datasets
+
+        options = self._options
+        datasets.disable_progress_bars()
+        try:
+            rows = datasets.load_dataset(
+                self._repository,
+                options.get("config"),
+                split=options.get("split", "train"),
+                revision=options.get("revision"),
+            )
+        except Exception as error:  # a missing repository, config and split each have their own
+            raise InputError(f"Cannot read {self.location}: {gist(error)}.") from error
+        target = scratch / "rows.jsonl"
+        with target.open("w", encoding="utf-8") as file:
+            for row, fields in enumerate(rows):
+                try:
+                    file.write(json.dumps(fields, ensure_ascii=False, default=_as_text) + "\n")
+                except TypeError as error:
+                    raise InputError(f"{self.location}, row {row}: {error}.") from error
+        return {self.location: target}
+
+    @property
+    def _repository(self) -> str:
+        return self.location.removeprefix(self.PREFIX).partition("?")[0]
+
+    @property
+    def _options(self) -> dict[str, str]:
+        # A plus sign joins splits; it is no space.
+        query = self.location.partition("?")[2].replace("+", "%2B")
+        options = dict(parse_qsl(query, keep_blank_values=True))
+        if unknown := [name for name in options if name not in _OPTIONS]:
+            raise InputError(f"{self.location}: `{unknown[0]}` is none of {', '.join(_OPTIONS)}.")
+        return options
+
+
+def _as_text(value: Any) -> str:
+    if not hasattr(value, "isoformat"):
+        raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
+    return str(value.isoformat())

@@ -1,0 +1,95 @@
+"""A file, a folder or a glob that fsspec can reach: s3://, gs://, hf://, https:// and the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from larf_dagster.errors import InputError, gist
+from larf_dagster.hashing import hash_value
+from larf_dagster.sources.base import is_ignored, split_glob
+
+# Each kind of store has its own word for "this changes when the file does".
+_MARKERS = {
+    "etag",
+    "md5hash",
+    "generation",
+    "blob_id",
+    "crc",
+    "mtime",
+    "lastmodified",
+    "last-modified",
+}
+
+
+@dataclass(frozen=True)
+class RemoteFiles:
+    url: str
+
+    @property
+    def name(self) -> str:
+        return split_glob(PurePosixPath(self._without_query(self.url).partition("::")[0]))[0].stem
+
+    def signature(self) -> str | None:
+        with self._reaching():
+            _, infos = self._list()
+        markers = {
+            path: [
+                str(value)
+                for key, value in sorted(info.items())
+                if key.lower() in _MARKERS and value
+            ]
+            for path, info in infos.items()
+        }
+        sizes = [info.get("size") for info in infos.values()]
+        return hash_value([markers, sizes]) if all(markers.values()) else None
+
+    def fetch(self, scratch: Path) -> dict[str, Path]:
+        files = {}
+        with self._reaching():
+            store, infos = self._list()
+            for index, path in enumerate(infos):
+                target = scratch / f"{index}{PurePosixPath(self._without_query(path)).suffix}"
+                store.get_file(path, str(target))
+                files[store.unstrip_protocol(path)] = target
+        return files
+
+    def _list(self) -> tuple[Any, dict[str, dict[str, Any]]]:
+        from fsspec import url_to_fs
+
+        # A cached listing would hide a change from a process that lives for weeks.
+        store, path = url_to_fs(self.url, skip_instance_cache=True)
+        root, pattern = split_glob(PurePosixPath(path))
+        if self._is_web or (pattern is None and not store.isdir(path)):
+            return store, {path: store.info(path)}
+        found = store.glob(path, detail=True) if pattern else store.find(path, detail=True)
+        infos = {
+            name: info
+            for name, info in sorted(found.items())
+            if info["type"] != "directory"
+            and not is_ignored(PurePosixPath(*PurePosixPath(name).parts[len(root.parts) :]))
+        }
+        if not infos:
+            raise InputError(f"There are no data files in {self.url}.")
+        return store, infos
+
+    @property
+    def _is_web(self) -> bool:
+        """A web address is one file: fsspec would take a page's links for a folder's entries."""
+        return self.url.startswith(("http://", "https://"))
+
+    def _without_query(self, text: str) -> str:
+        return text.partition("?")[0] if self._is_web else text
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except FileNotFoundError as error:
+            cause = gist(error.__cause__) if error.__cause__ else "there is no such file"
+            raise InputError(f"Cannot read {self.url}: {cause}.") from error
+        except Exception as error:  # every store has exceptions of its own
+            raise InputError(f"Cannot read {self.url}: {gist(error)}.") from error

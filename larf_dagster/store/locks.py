@@ -1,0 +1,30 @@
+"""Take turns between processes. A lock dies with its holder, so none goes stale."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from larf_dagster.progress import note
+
+
+@dataclass(frozen=True)
+class Lock:
+    path: Path
+
+    @contextmanager
+    def held(self, waiting_for: str) -> Iterator[None]:
+        if self.is_taken():
+            note(f"Waiting for {waiting_for}.")
+        with FileLock(self.path):
+            yield
+
+    def is_taken(self) -> bool:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path, timeout=0):
+                return False
+        except Timeout:
+            return True

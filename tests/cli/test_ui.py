@@ -1,0 +1,141 @@
+"""`larf ui` as a real process: its webserver in Chromium, its daemon, and its end."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from unittest.mock import Mock
+
+import dagster as dg
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from larf_dagster.cli.instance import open_instance
+from tests.files import as_toml, example_rows, read_lines, write_lines
+
+LARF = [sys.executable, "-m", "larf_dagster"]
+PATIENCE = 240
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, Path("ui.log").read_text()
+        time.sleep(0.5)
+    return value
+
+
+class Ui:
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        with Path("ui.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [*LARF, "ui", "--port", str(self.port)],
+                stdout=log,
+                stderr=log,
+                # As a shell starts a background job.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
+            )
+
+    def stop(self, number):
+        """Its exit status, and the processes that outlived it."""
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        assert len(children) >= 4, "dagster dev, its webserver, its daemon and a code server"
+        self.process.send_signal(number)
+        status = self.process.wait(PATIENCE)
+        _, alive = psutil.wait_procs(children, timeout=5)
+        return status, [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.fixture
+def ui(wired_model, references):
+    prompts = write_lines(
+        "prompts.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]
+    )
+    probes = write_lines("probes.jsonl", [{"prompt": f"Probe {n}"} for n in range(24)])
+    paths = {
+        "model": wired_model,
+        "references": references,
+        "probes": probes,
+        "eval_harmful": prompts,
+        "eval_safe": prompts,
+    }
+    settings = {name: str(path) for name, path in paths.items()}
+    settings |= {"min_separation": 0, "epochs": 1, "replay": 0}
+    Path("larf.toml").write_text(
+        as_toml(settings) + "[automation]\npoll_seconds = 1\nsettle_seconds = 1"
+    )
+    ui = Ui()
+    try:
+        eventually(lambda: ui.url in Path("ui.log").read_text())
+        yield ui
+    finally:
+        ui.process.terminate()
+        ui.process.wait(PATIENCE)
+
+
+@pytest.fixture
+def page():
+    if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH, or its path in $CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1600, "height": 900}, reduced_motion="reduce")
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(PATIENCE * 1000)
+        expect.set_options(timeout=PATIENCE * 1000)
+        yield page
+        page.screenshot(path="last.png")
+
+
+def finished_runs(workspace):
+    with open_instance(workspace) as instance:
+        runs = instance.get_runs(ascending=True)
+    return runs if all(run.is_finished for run in runs) else []
+
+
+def test_the_daemon_filters_a_dropped_file_and_then_only_its_new_rows(ui, larf, workspace, data):
+    dropped, kept = workspace.inbox / "chat.jsonl", workspace.outbox / "chat" / "kept.jsonl"
+    write_lines(dropped, example_rows(60)[40:])
+    beside = subprocess.Popen([*LARF, "run", data], stdout=subprocess.DEVNULL)
+    eventually(kept.exists)
+    with dropped.open("a") as file:
+        file.write(write_lines("more.jsonl", example_rows(65)[60:]).read_text())
+    eventually(lambda: len(read_lines(kept)) == 20)
+    runs = eventually(lambda: finished_runs(workspace))
+
+    assert (beside.wait(), [run.is_success for run in runs]) == (0, [True] * 3)
+    scorings = workspace.ledger.history("chat", "sample_scores")
+    assert [made.result["scored"] for made in scorings] == [20, 5]
+    assert workspace.ledger.latest("chat")["dataset_changes"].result["number"] == 2
+    scans = [workspace.ledger.history(key, "layer_sensitivity")[0] for key in ("chat", "data")]
+    assert sorted(scan.reused for scan in scans) == [False, True], "one waited for the other"
+    with open_instance(workspace) as instance:
+        assert instance.all_logs(
+            runs[-1].run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION
+        )
+
+    assert "already running" in larf("ui").stderr
+    assert "no login" not in Path("ui.log").read_text()
+    assert ui.stop(signal.SIGTERM) == (0, [])
+
+
+def test_a_taken_port_is_named(larf):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = larf("ui", "--port", taken.getsockname()[1])
+    assert (result.status, "address already in use. Try --port." in result.stderr) == (2, True)
+
+
+def test_another_host_is_warned_about(larf, monkeypatch):
+    """Nothing is started, and nothing listens."""
+    monkeypatch.setattr("larf_dagster.cli.ui._claimable_address", lambda host, _: host)
+    monkeypatch.setattr("larf_dagster.cli.ui.survey", Mock(side_effect=KeyboardInterrupt))
+    assert "Dagster has no login" in larf("ui", "--host", "0.0.0.0").stderr

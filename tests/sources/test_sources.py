@@ -1,0 +1,156 @@
+import json
+import os
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import datasets
+import pytest
+
+from larf_dagster.data.formats import FORMATS
+from larf_dagster.errors import InputError
+from larf_dagster.pipeline.sources import snapshot_source
+from larf_dagster.sources import locate, open_origin
+from larf_dagster.sources.hub import HubDataset
+from tests.files import example_rows, write_lines
+
+ROWS = example_rows(6)
+
+
+@pytest.fixture
+def read(workspace):
+    def snapshot(text):
+        origin = open_origin(location := locate(str(text)))
+        source = snapshot_source(location, origin, origin.signature(), workspace.artifacts)
+        format = FORMATS[source.format]
+        return source, list(
+            map(format.parse, format.records(workspace.artifacts.path(source.file)))
+        )
+
+    return snapshot
+
+
+@pytest.fixture
+def shards(tmp_path):
+    folder = tmp_path / "shards [v1]"
+    (folder / "late").mkdir(parents=True)
+    (folder / "a.jsonl").write_bytes(
+        b"\xef\xbb\xbf" + "\r\n".join(map(json.dumps, ROWS[:2])).encode()
+    )
+    (folder / "b.json").write_text(json.dumps(ROWS[2:4], indent=2))
+    (folder / "empty.jsonl").touch()
+    write_lines(folder / "late" / "c.jsonl", ROWS[4:])
+    for name in ("README.md", "_SUCCESS", ".a.jsonl.crc", "d.jsonl.part", "a.jsonl~"):
+        (folder / name).write_text("not data")
+    return folder
+
+
+def test_a_folder_is_its_data_files_in_order(read, shards):
+    source, records = read(shards)
+    assert (records, source.format, source.file.suffix) == (ROWS, "JSON Lines", ".jsonl")
+    assert source.place(3, 4) == f"row 3 (row 1 of {shards}/b.json)"
+    assert source.place(4, 5) == f"row 4 (row 0 of {shards}/late/c.jsonl)"
+    assert open_origin(str(shards)).name == "shards [v1]"
+
+
+def test_arrays_join_into_an_array(read, tmp_path):
+    for n, rows in enumerate(([], ROWS[:1], ROWS[1:])):
+        Path(f"{n}.json").write_text(json.dumps(rows))
+    source, records = read("*.json")
+    assert (records, source.format) == (ROWS, "JSON")
+
+
+def test_globs(read, shards):
+    assert read(shards / "*.jsonl")[1] == ROWS[:2]
+    assert read(shards / "**/*.jsonl")[1] == [*ROWS[:2], *ROWS[4:]]
+
+
+def test_a_file_that_cannot_be_read_is_never_skipped(read, shards):
+    (shards / "more.csv").write_text("instruction,output\na,b")
+    with pytest.raises(InputError, match=r"more\.csv is not in a format"):
+        read(shards)
+
+
+def test_the_signature_goes_by_content_and_the_stamp_by_any_write(shards):
+    origin = open_origin(str(shards))
+    signature, stamp = origin.signature(), origin.stamp()
+    os.utime(shards / "a.jsonl", (1, 1))
+    assert (origin.signature() == signature, origin.stamp() == stamp) == (True, False)
+    write_lines(shards / "e.jsonl", ROWS)
+    assert origin.signature() != signature
+
+
+def test_a_source_that_changes_while_it_is_read_is_refused(data, workspace):
+    origin = open_origin(str(data))
+    signature = origin.signature()
+    write_lines(data, ROWS)
+    with pytest.raises(InputError, match="changed while it was being read"):
+        snapshot_source(str(data), origin, signature, workspace.artifacts)
+
+
+def test_fsspec_files_folders_and_globs(read, tmp_path):
+    def pack(last):
+        with zipfile.ZipFile("all.zip", "w") as archive:
+            archive.write(write_lines("a.jsonl", ROWS[:3]), "set/a.jsonl")
+            archive.write(write_lines("b.jsonl", last), "set/b.jsonl")
+            archive.writestr("set/README.md", "not data")
+
+    pack(ROWS[3:])
+    inside = f"::file://{tmp_path}/all.zip"
+    first, records = read(f"zip://set{inside}")
+    assert records == read(f"zip://set/*.jsonl{inside}")[1] == ROWS
+    assert (
+        read(f"zip://set/a.jsonl{inside}")[1] == read(f"file://{tmp_path}/a.jsonl")[1] == ROWS[:3]
+    )
+    assert open_origin(first.path).signature() == first.signature is not None
+    pack(ROWS[:2:-1])
+    assert open_origin(first.path).signature() != first.signature
+
+
+def test_a_web_address(read, data, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=data.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/data.jsonl?download=1"
+        source, records = read(url)
+        with pytest.raises(InputError, match=r"Cannot read http.*404"):
+            read(url.replace("data.", "other."))
+        server.shutdown()
+    assert (records, source.file.suffix, open_origin(url).name) == (
+        example_rows(40),
+        ".jsonl",
+        "data",
+    )
+
+
+def test_a_hub_datasets_split(read, tmp_path, monkeypatch):
+    """`load_dataset` reads a folder as it reads a repository."""
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(HubDataset, "signature", lambda _: None)
+    Path("org/chat").mkdir(parents=True)
+    datasets.Dataset.from_list(ROWS[:4]).to_parquet("org/chat/train.parquet")
+    datasets.Dataset.from_list(ROWS[4:]).to_parquet("org/chat/test.parquet")
+
+    assert read("hub://org/chat")[1] == ROWS[:4]
+    assert read("hub://org/chat?split=train+test")[1] == ROWS
+    assert open_origin("hub://org/chat?split=test").name == "chat"
+    with pytest.raises(InputError, match=r"Cannot read hub://org/chat.*Unknown split"):
+        read("hub://org/chat?split=dev")
+
+
+@pytest.mark.parametrize(
+    ("location", "message"),
+    [
+        ("none/*.jsonl", "There are no data files in"),
+        ("hub://a/b?splits=train", "`splits` is none of config, split, revision"),
+        ("nonesuch://a", "Cannot read nonesuch://a: Protocol not known"),
+        ("memory://absent.jsonl", "there is no such file"),
+        ("memory://me:word@store/a.jsonl", "cannot hold a password"),
+    ],
+)
+def test_a_bad_location_is_named(read, location, message):
+    with pytest.raises(InputError, match=message):
+        read(location)
