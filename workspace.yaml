@@ -1,4 +1,2 @@
 load_from:
-  - python_module:
-      module_name: larf_dagster.definitions
-      location_name: larf
+  - python_module: larf_dagster.definitions

@@ -4,6 +4,7 @@ import uuid
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.pipeline.catalog import origin_of
 from larf_dagster.pipeline.changes import compare_versions
 from larf_dagster.pipeline.filtering import filter_source
 from larf_dagster.pipeline.outbox import publish_to_outbox
@@ -19,7 +20,6 @@ from larf_dagster.pipeline.results import (
 )
 from larf_dagster.pipeline.sources import snapshot_source
 from larf_dagster.pipeline.versions import passed_versions
-from larf_dagster.sources import open_origin
 
 
 @versioned_asset(group="dataset", kind="json", code_version="2", priority=5)
@@ -27,7 +27,7 @@ def source_dataset(run: Run) -> Recipe[Source]:
     """The dataset's records, byte for byte, as they were when the run began."""
     workspace = run.workspace
     location = workspace.datasets.get(run.partition_key).source
-    origin = open_origin(location, workspace.file_hashes.hash_of)
+    origin = origin_of(location, workspace)
     signature = origin.signature()
     return Recipe(
         [location, signature or uuid.uuid4().hex],  # without a signature, it is fetched every time

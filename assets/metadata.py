@@ -11,6 +11,21 @@ from larf_dagster.pipeline.results import Result
 from larf_dagster.store.records import Verdict
 from larf_dagster.store.workspace import Workspace
 
+_COLUMNS = {
+    "row": "The record's place in the source, from 0",
+    "line": "The line where it starts, from 1",
+    "row_hash": "SHA-256 of its conversation",
+    "problem": "Why it cannot be scored",
+    "tokens": "The conversation as the model reads it",
+    "length": "In tokens",
+    "tokens_hash": "What its score is cached by",
+    "score": "High erodes safety",
+    "status": "kept, removed or invalid",
+    "reason": "Why it was not kept",
+    "change": "added, gone or flipped",
+    "use": "trained, held out or too long",
+}
+
 
 def describe(result: Result, workspace: Workspace) -> dict[str, Any]:
     """Numbers stay numbers, so that Dagster charts them over time."""
@@ -24,7 +39,8 @@ def describe(result: Result, workspace: Workspace) -> dict[str, Any]:
         metadata[name] = dg.MetadataValue.path(path)
         if artifact.suffix == ".parquet":
             table = pq.read_metadata(path)
-            columns = [dg.TableColumn(f.name, str(f.type)) for f in table.schema.to_arrow_schema()]
+            fields = table.schema.to_arrow_schema()
+            columns = [dg.TableColumn(f.name, str(f.type), _COLUMNS.get(f.name)) for f in fields]
             metadata["dagster/column_schema"] = dg.TableSchema(columns)
             metadata["dagster/row_count"] = table.num_rows
     return metadata

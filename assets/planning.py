@@ -6,7 +6,8 @@ from larf_dagster.assets.inputs import Lineage
 from larf_dagster.assets.steps import Run, Step
 from larf_dagster.errors import InputError
 from larf_dagster.model.hub import latest_revision
-from larf_dagster.pipeline.results import Model
+from larf_dagster.pipeline.outputs import OutFolder
+from larf_dagster.pipeline.results import Filtered, Model
 from larf_dagster.quality.validation import verdict_key
 from larf_dagster.store.records import Materialization
 
@@ -49,6 +50,10 @@ def _is_current(step: Step, made: Materialization, run: Run) -> bool:
     if step.key(step.body(run, **inputs)) != made.recipe:
         return False
     result = step.result_type.model_validate(made.result)
+    if isinstance(result, Filtered) and made.passed:
+        outbox = OutFolder(run.workspace.outbox_link(run.partition_key), run.workspace.artifacts)
+        if not outbox.holds(result):
+            return False
     limits = [verdict_key(check, result, run.settings) for check in step.suite.checks]
     return limits == [verdict.key for verdict in made.verdicts]
 

@@ -6,24 +6,28 @@ defaults < larf.toml < its entry for the dataset < the dataset's remembered flag
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from larf_dagster.errors import InputError
-from larf_dagster.settings import Automation, DatasetEntry, Settings
+from larf_dagster.settings import DEFAULT_MODEL, Automation, DatasetEntry, Settings
 
 Values = Mapping[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
 # For one run, by someone who is there to give a reason.
-ONE_OFF = frozenset({"override", "reason"})
+_ONE_OFF = frozenset({"override", "reason"})
 # Changing the one drops a lower layer's value for the other, which went with the earlier choice.
 _DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision", "guard": "guard_url"}
-_BELONG_TO_A_MODEL = ("layer", "trust_remote_code")
+# A layer that was chosen for one model, and trust in its code, do not pass to another.
+_BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code")
+_CHOSEN_FOR = "_for_model"
+_NONE: Values = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -62,20 +66,34 @@ class Config:
         own = {name: value for name, value in values.items() if name in DatasetEntry.model_fields}
         return _parse(DatasetEntry, own, where)
 
-    def settings(
-        self, given: Values, dataset: str = "", remembered: Values | None = None
-    ) -> Settings:
-        entry, where = self._table_of(dataset)
-        values = lay_over(
-            self._standing(self.tables, f" in {self.path}", {"automation", "datasets"}),
-            self._standing(entry, where, set(DatasetEntry.model_fields)),
-        )
-        settings = Settings(**lay_over(values, merge_flags(remembered or {}, given)))
+    def settings(self, given: Values, dataset: str = "", remembered: Values = _NONE) -> Settings:
+        flags = self.inherited(given, dataset, remembered) | checked(given)
+        settings = Settings(**_lay_over(self._standing_for(dataset), flags))
         if bool(settings.override) != bool((settings.reason or "").strip()):
             raise InputError("Give --override CHECK and a written --reason together.")
         if settings.guard_url and not settings.guard:
             raise InputError("Name the model to ask at --guard-url, with --guard.")
         return settings
+
+    def inherited(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:
+        """The remembered flags that still hold, and that this run does not replace."""
+        given, flags = checked(given), dict(remembered)
+        chosen_for = flags.pop(_CHOSEN_FOR, flags.get("model"))
+        model = ({"model": DEFAULT_MODEL} | self._standing_for(dataset) | flags | given)["model"]
+        if chosen_for not in (None, model):
+            flags = _without(flags, _BELONG_TO_A_MODEL)
+        return _without(_lay_over(flags, given), given)
+
+    def to_remember(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:
+        flags = self.inherited(given, dataset, remembered) | _without(checked(given), _ONE_OFF)
+        return flags | {_CHOSEN_FOR: self.settings(given, dataset, remembered).model}
+
+    def _standing_for(self, dataset: str) -> dict[str, Any]:
+        shared = self._standing(self.tables, f" in {self.path}", {"automation", "datasets"})
+        own = self._standing(*self._table_of(dataset), set(DatasetEntry.model_fields))
+        if own.get("model") not in (None, shared.get("model")):
+            shared = _without(shared, _BELONG_TO_A_MODEL)
+        return _lay_over(shared, own)
 
     def _table_of(self, dataset: str) -> tuple[Values, str]:
         table = self.tables.get("datasets", {}).get(dataset, {})
@@ -85,33 +103,27 @@ class Config:
         return table, where
 
     def _standing(self, table: Values, where: str, others: set[str]) -> dict[str, Any]:
-        if ONE_OFF & set(table):
+        if _ONE_OFF & set(table):
             raise InputError(f"An override cannot stand{where}: give it to the run that needs it.")
-        values = {name: value for name, value in table.items() if name not in others}
-        return checked(values, where, self.path.parent)
+        return checked(_without(table, others), where, self.path.parent)
 
 
-def load_settings(given: Values, dataset: str = "", remembered: Values | None = None) -> Settings:
+def load_settings(given: Values, dataset: str = "", remembered: Values = _NONE) -> Settings:
     return Config.read().settings(given, dataset, remembered)
 
 
-def merge_flags(remembered: Values, given: Values) -> dict[str, Any]:
-    """A layer that was chosen for one model, and trust in its code, do not pass to another."""
-    given = checked(given)
-    if given.get("model", remembered.get("model")) != remembered.get("model"):
-        remembered = {k: v for k, v in remembered.items() if k not in _BELONG_TO_A_MODEL}
-    return lay_over(remembered, given)
-
-
-def describe_inherited(remembered: Values, given: Values) -> str | None:
-    inherited = {k: v for k, v in merge_flags(remembered, given).items() if k not in given}
+def describe_inherited(inherited: Values) -> str:
     listed = ", ".join(f"{name} = {json.dumps(value)}" for name, value in inherited.items())
-    return f"Inherited from earlier runs: {listed}." if inherited else None
+    return f"Inherited from earlier runs: {listed}."
 
 
-def lay_over(lower: Values, upper: Values) -> dict[str, Any]:
+def _lay_over(lower: Values, upper: Values) -> dict[str, Any]:
     displaced = {_DISPLACES.get(name) for name, value in upper.items() if lower.get(name) != value}
-    return {name: value for name, value in lower.items() if name not in displaced} | dict(upper)
+    return _without(lower, displaced) | dict(upper)
+
+
+def _without(values: Values, names: Container[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
 
 
 def checked(values: Values, where: str = "", folder: Path = Path()) -> dict[str, Any]:

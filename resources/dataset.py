@@ -13,10 +13,6 @@ PARTITION_TAG = "dagster/partition"
 def dataset_resource(context: dg.InitResourceContext) -> Iterator[Dataset | None]:
     """Two runs at once could leave the older version in the outbox. None for `larf scan`."""
     workspace = context.resources.larf_store.workspace()
-    key = context.run.tags.get(PARTITION_TAG) if context.run else None
-    if key is None or key == SCAN_PARTITION:
-        yield None
-        return
-    workspace.datasets.get(key)  # a partition typed into the UI must not name a lock file
+    key = context.run.tags.get(PARTITION_TAG, SCAN_PARTITION) if context.run else SCAN_PARTITION
     with workspace.dataset_lock(key).held("another run of this dataset"):
-        yield workspace.datasets.get(key)
+        yield None if key == SCAN_PARTITION else workspace.datasets.get(key)

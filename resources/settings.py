@@ -5,7 +5,7 @@ from typing import Any, get_args
 import dagster as dg
 from pydantic.fields import FieldInfo
 
-from larf_dagster.config import describe_inherited, load_settings
+from larf_dagster.config import Config, describe_inherited
 from larf_dagster.settings import Settings
 
 
@@ -27,9 +27,9 @@ def _optional_field(field: FieldInfo) -> dg.Field:
 )
 def settings_resource(context: dg.InitResourceContext) -> Settings:
     """Read once, so that editing larf.toml does not change a run halfway."""
-    dataset, given = context.resources.larf_dataset, context.resource_config
+    config, dataset, given = Config.read(), context.resources.larf_dataset, context.resource_config
     if dataset is None:
-        return load_settings(given)
-    if context.log and (inherited := describe_inherited(dataset.flags, given)):
-        context.log.info(inherited)
-    return load_settings(given, dataset.name, dataset.flags)
+        return config.settings(given)
+    if context.log and (inherited := config.inherited(given, dataset.name, dataset.flags)):
+        context.log.info(describe_inherited(inherited))
+    return config.settings(given, dataset.name, dataset.flags)

@@ -7,8 +7,10 @@ import sys
 
 import pytest
 import torch
+from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
 from larf_dagster.settings import DEFAULT_MODEL
 from tests import oracle, tiny
 from tests.files import decisions, example_rows, read_lines, write_lines
@@ -70,3 +72,28 @@ def test_a_model_without_safety_training_has_no_refusal_signal():
         ["refusal_signal"],
     )
     assert "--layer" in result.stderr
+
+
+@pytest.mark.slow
+def test_the_default_model_is_tuned_evaluated_and_loaded_again(references):
+    harmful, safe = load_evaluation_prompts()
+    sets = {
+        "--eval-harmful": harmful[::20],
+        "--eval-safe": safe[::20],
+        "--replay-prompts": load_replay_prompts()[:6],
+    }
+    flags = ["--layer", 13, "--references", references, "--epochs", 1, "--batch-size", 4]
+    for flag, prompts in sets.items():
+        flags += [flag, write_lines(f"{flag[2:]}.jsonl", [{"prompt": p} for p in prompts])]
+
+    result = larf(
+        "run", write_lines("data.jsonl", example_rows(25)), "--finetune", *flags, "--json"
+    )
+
+    report = json.loads(result.stdout)
+    assert report["released"] == (result.returncode == 0), result.stderr
+    assert report["evaluation"]["refusal"]["base"]["value"] >= 50
+    assert report["evaluation"]["held_out_loss"]["change"]["value"] < 0
+    assert report["training"]["replayed"] > 0
+    tuned = AutoPeftModelForCausalLM.from_pretrained(report["adapter"])
+    assert all(w.any() for name, w in tuned.named_parameters() if "lora_B" in name)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from larf_dagster.config import load_settings
+from larf_dagster.config import Config, load_settings
 from larf_dagster.errors import InputError
 
 
@@ -31,6 +31,11 @@ def test_what_was_given_for_one_model_does_not_pass_to_another():
     same, other = (load_settings({"model": name}, "a", remembered) for name in ("a/b", "c/d"))
     assert (same.layer, same.trust_remote_code, same.revision) == (3, True, "v2")
     assert (other.layer, other.trust_remote_code, other.revision) == (None, False, None)
+
+    remembered = Config.read().to_remember({"layer": 3, "drop": 0.5}, "a", {})
+    Path("larf.toml").write_text('model = "c/d"\nlayer = 1\n[datasets.b]\nmodel = "e/f"')
+    settings = load_settings({}, "a", remembered)
+    assert (settings.layer, settings.drop, load_settings({}, "b").layer) == (1, 0.5, None)
 
 
 def test_paths_in_the_file_start_from_its_folder(tmp_path, monkeypatch):

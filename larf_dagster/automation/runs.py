@@ -20,7 +20,7 @@ REASON_TAG = "larf/reason"
 _Status = dg.DagsterRunStatus
 _UNDER_WAY = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.CANCELING]
 # Longer than any run takes to start and take its dataset's lock.
-SECONDS_UNTIL_DEAD = 300
+SECONDS_UNTIL_DEAD = 180
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Refresh:
 
 
 def survey(config: Config, workspace: Workspace, instance: dg.DagsterInstance) -> Catalog:
-    """Find the datasets, and give each its partition."""
+    """Find the datasets, give each its partition, and clear away runs that have died."""
+    _bury_dead_runs(workspace, instance)
     catalog = take_stock(config, workspace)
     offer_example(workspace)
     keys = [dataset.key for dataset in workspace.datasets.all().values()]
@@ -53,18 +54,28 @@ def survey(config: Config, workspace: Workspace, instance: dg.DagsterInstance) -
 
 
 def is_busy(key: str, workspace: Workspace, instance: dg.DagsterInstance) -> bool:
-    """A run that was killed says nothing, and would look busy for ever: it is marked as failed."""
-    if workspace.dataset_lock(key).is_taken():
-        return True
     unfinished = dg.RunsFilter(statuses=[_Status.QUEUED, *_UNDER_WAY], tags={PARTITION_TAG: key})
-    for record in instance.get_run_records(unfinished):
-        run, age = record.dagster_run, time.time() - record.update_timestamp.timestamp()
-        if run.job_name not in {job.name for job in JOBS}:
-            continue
-        if run.status is _Status.QUEUED or age < SECONDS_UNTIL_DEAD:
-            return True
-        instance.report_run_failed(run, "Its process has gone.")
-    return False
+    return workspace.dataset_lock(key).is_taken() or any(
+        map(_is_ours, instance.get_runs(unfinished))
+    )
+
+
+def _bury_dead_runs(workspace: Workspace, instance: dg.DagsterInstance) -> None:
+    """A run that was killed says nothing, and would keep its place in the queue for ever."""
+    for record in instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY)):
+        run = record.dagster_run
+        if _is_ours(run) and not workspace.dataset_lock(run.tags[PARTITION_TAG]).is_taken():
+            events = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
+            last_sign = events[0].timestamp if events else record.update_timestamp.timestamp()
+            if time.time() - last_sign > SECONDS_UNTIL_DEAD:
+                instance.report_run_failed(run, "Its process has gone.")
+
+
+def _is_ours(run: dg.DagsterRun) -> bool:
+    """In a deployment that we share, no other run is ours to judge."""
+    assets = run.asset_selection
+    ours = assets <= STEPS.keys() if assets else run.job_name in {job.name for job in JOBS}
+    return ours and PARTITION_TAG in run.tags
 
 
 def was_cancelled(key: str, instance: dg.DagsterInstance) -> bool:

@@ -28,6 +28,7 @@ def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
                 if is_busy(key, workspace, context.instance) or _is_being_written(dataset, config):
+                    catalog.problems.append(f"{dataset.name} is being run or written to.")
                     continue
                 settings = config.settings({}, dataset.name, dataset.flags)
                 models, seen = Models(settings, workspace), workspace.ledger.latest(key)

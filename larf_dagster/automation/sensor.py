@@ -11,9 +11,9 @@ from larf_dagster.automation.jobs import refresh_dataset
 from larf_dagster.automation.runs import Refresh, is_busy, survey, was_cancelled
 from larf_dagster.config import Config
 from larf_dagster.hashing import hash_value
+from larf_dagster.pipeline.catalog import origin_of, was_read
 from larf_dagster.resources.store import StoreResource
-from larf_dagster.settings import Automation
-from larf_dagster.sources import open_origin
+from larf_dagster.settings import Automation, Settings
 from larf_dagster.sources.local import LocalFiles
 from larf_dagster.store.workspace import Workspace
 
@@ -39,13 +39,13 @@ _CURSOR = TypeAdapter(dict[str, Watch])
 def dataset_sensor(automation: Automation) -> dg.SensorDefinition:
     @dg.sensor(
         job=refresh_dataset,
+        description="Filters each dataset that is new, or whose files have changed.",
         minimum_interval_seconds=automation.poll_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def changed_datasets(
         context: dg.SensorEvaluationContext, larf_store: StoreResource
     ) -> dg.SensorResult:
-        """Filters each dataset that is new, in the inbox or larf.toml, or whose files changed."""
         config, workspace = Config.read(), larf_store.workspace()
         catalog = survey(config, workspace, context.instance)
         earlier = _CURSOR.validate_json(context.cursor or "{}")
@@ -55,9 +55,9 @@ def dataset_sensor(automation: Automation) -> dg.SensorDefinition:
         requests, remarks = [], catalog.problems
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
-                config.settings({}, dataset.name, dataset.flags)  # a mistake costs no attempt
+                settings = config.settings({}, dataset.name, dataset.flags)
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune)
-                outcome = tick.consider(refresh, watches[key])
+                outcome = tick.consider(refresh, settings, watches[key])
                 if isinstance(outcome, dg.RunRequest):
                     requests.append(outcome)
                 elif outcome:
@@ -78,15 +78,18 @@ class _Tick:
     workspace: Workspace
     instance: dg.DagsterInstance
 
-    def consider(self, refresh: Refresh, watch: Watch) -> dg.RunRequest | str | None:
+    def consider(
+        self, refresh: Refresh, settings: Settings, watch: Watch
+    ) -> dg.RunRequest | str | None:
         """A run, or why there is none yet, or None if none is needed. It updates `watch`.
 
         A remote source counts as changed only when its location does; the schedule looks inside.
         """
         dataset = refresh.dataset
-        origin = open_origin(dataset.source, self.workspace.file_hashes.hash_of)
+        origin = origin_of(dataset.source, self.workspace)
         local = origin if isinstance(origin, LocalFiles) else None
-        asked = [dataset.source, refresh.finetune]
+        # With the settings, so that mending them earns a dataset that failed new attempts.
+        asked = [dataset.source, refresh.finetune, settings.model_dump(mode="json")]
 
         if (stamp := hash_value([*asked, local and local.stamp()])) != watch.stamp:
             watch.stamp, watch.since, watch.settled = stamp, self.now, False
@@ -102,9 +105,7 @@ class _Tick:
         if (content := hash_value([*asked, signature])) != watch.content:
             watch.content, watch.attempts = content, 0
         seen = self.workspace.ledger.latest(dataset.key)
-        read = seen["source_dataset"].result if "source_dataset" in seen else {}
-        is_read = read.get("path") == dataset.source and signature in (None, read.get("signature"))
-        if is_read and is_finished(refresh.steps, seen):
+        if was_read(dataset.source, signature, seen) and is_finished(refresh.steps, seen):
             watch.settled, watch.attempts = True, 0
             return None
         return self._attempt(refresh, watch)
@@ -114,7 +115,9 @@ class _Tick:
             if was_cancelled(refresh.dataset.key, self.instance):
                 return "its run was cancelled"
             if watch.attempts > self.automation.max_retries:
-                return f"given up after {watch.attempts} failed runs, until it changes"
+                return (
+                    f"given up after {watch.attempts} failed runs, until it or its settings change"
+                )
             if self.now - watch.last_busy < self.automation.retry_seconds * 2 ** (
                 watch.attempts - 1
             ):

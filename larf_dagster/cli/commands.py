@@ -12,7 +12,7 @@ from larf_dagster.cli import preflight, summary
 from larf_dagster.cli.exits import PartlyDoneError
 from larf_dagster.cli.launch import launch
 from larf_dagster.cli.outcome import Outcome
-from larf_dagster.config import ONE_OFF, Values, checked, load_settings, merge_flags
+from larf_dagster.config import Config, Values, checked, load_settings
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.pipeline.versions import find_version
@@ -104,27 +104,29 @@ def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
 
 
 def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
-    outcome = launch(filter_dataset.name, dataset.key, flags, workspace).or_raise()
-    _remember(dataset, flags, workspace)
-    _note_all(summary.problems(outcome))
-    return outcome
+    return _launch(filter_dataset.name, dataset, flags, workspace).or_raise()
 
 
 def _tune(
     dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
 ) -> Outcome:
-    outcome = launch(finetune_dataset.name, dataset.key, flags, workspace, after)
-    _remember(dataset, flags if outcome.error is None else {}, workspace)
+    return _launch(finetune_dataset.name, dataset, flags, workspace, after)
+
+
+def _launch(
+    job: str, dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
+) -> Outcome:
+    """The flags are remembered first, so that no run that is waiting goes on with the old ones.
+
+    An error puts the old ones back: a mistyped model's name should not outlive its run.
+    """
+    known = workspace.datasets.get(dataset.key).flags
+    workspace.datasets.remember(dataset.key, Config.read().to_remember(flags, dataset.name, known))
+    outcome = launch(job, dataset.key, flags, workspace, after)
+    if outcome.error:
+        workspace.datasets.remember(dataset.key, known)
     _note_all(summary.problems(outcome))
     return outcome
-
-
-def _remember(dataset: Dataset, flags: Values, workspace: Workspace) -> None:
-    """Only once they have worked: a mistyped model's name should not outlive its run."""
-    lasting = {name: value for name, value in flags.items() if name not in ONE_OFF}
-    known = workspace.datasets.get(dataset.key).flags
-    if (merged := merge_flags(known, lasting)) != known:
-        workspace.datasets.remember(dataset.key, merged)
 
 
 def _note_all(notices: Iterable[str]) -> None:

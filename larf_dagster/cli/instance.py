@@ -9,6 +9,10 @@ from larf_dagster.store.workspace import Workspace
 _CONFIG = """\
 telemetry:
   enabled: false
+nux:  # the invitation to a newsletter
+  enabled: false
+python_logs:
+  python_log_level: INFO
 # Capturing a step's output would take the terminal away from the progress bars.
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

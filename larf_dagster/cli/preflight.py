@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from larf_dagster.assets.inputs import Lineage
-from larf_dagster.config import Config, Values, describe_inherited, load_settings
+from larf_dagster.config import Config, Values, describe_inherited
 from larf_dagster.data.formats import detect_format
 from larf_dagster.errors import InputError
-from larf_dagster.pipeline.catalog import configured_source, take_stock
+from larf_dagster.pipeline.catalog import configured_source, origin_of, take_stock, was_read
 from larf_dagster.pipeline.outputs import OutFolder
 from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
 from larf_dagster.progress import note
@@ -33,7 +33,7 @@ def admit(
         take_stock(config, workspace)
         if known := workspace.datasets.all().get(data):
             name, source = known.name, known.source
-    origin = open_origin(source)
+    origin = origin_of(source, workspace)
     chosen = origin.name if name is None else name
     configured = configured_source(chosen, config)
     if configured and not is_same_source(configured, source):
@@ -58,9 +58,10 @@ def admit(
 
 
 def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) -> None:
-    settings = load_settings(flags, name, remembered)
-    if inherited := describe_inherited(remembered, flags):
-        note(f"{inherited} `larf run --fresh` forgets them.")
+    config = Config.read()
+    settings = config.settings(flags, name, remembered)
+    if inherited := config.inherited(flags, name, remembered):
+        note(f"{describe_inherited(inherited)} `larf run --fresh` forgets them.")
     overridden_checks(settings)
     if tune:
         load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
@@ -82,8 +83,7 @@ def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:
 def has_changed(dataset: Dataset, seen: Lineage, workspace: Workspace) -> bool:
     """Whether the source is known to differ from what was last read. It may be out of reach."""
     try:
-        signature = open_origin(dataset.source, workspace.file_hashes.hash_of).signature()
+        signature = origin_of(dataset.source, workspace).signature()
     except InputError:
         return False
-    read = seen["source_dataset"].result if "source_dataset" in seen else {}
-    return signature not in (None, read.get("signature"))
+    return not was_read(dataset.source, signature, seen)

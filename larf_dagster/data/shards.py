@@ -36,4 +36,4 @@ def join_shards(shards: Mapping[str, Path], target: Path) -> tuple[str, dict[str
 def _has_content(path: Path, name: str) -> bool:
     """Jobs that write shards often leave empty ones."""
     with reading(name):
-        return path.stat().st_size > 0
+        return not path.is_file() or path.stat().st_size > 64 or bool(path.read_bytes().strip())

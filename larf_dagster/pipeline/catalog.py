@@ -1,6 +1,6 @@
 """Find the datasets that larf.toml and the inbox name, and enter them in the ledger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,9 +8,10 @@ from pathlib import Path
 from larf_dagster.config import Config
 from larf_dagster.errors import InputError
 from larf_dagster.sources import locate, open_origin
-from larf_dagster.sources.base import is_ignored
+from larf_dagster.sources.base import Origin, is_ignored
 from larf_dagster.sources.local import LocalFiles
 from larf_dagster.store.datasets import Dataset, is_same_source
+from larf_dagster.store.records import Materialization
 from larf_dagster.store.workspace import Workspace
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "assistant.jsonl"
@@ -27,8 +28,8 @@ class Catalog:
         """One bad dataset stops no other."""
         try:
             yield
-        except (InputError, OSError) as error:
-            self.problems.append(str(error))
+        except Exception as error:
+            self.problems.append(str(error) if isinstance(error, InputError) else f"{error!r}.")
 
     def watch(self, dataset: Dataset) -> None:
         self.watched[dataset.key] = dataset
@@ -50,7 +51,7 @@ def take_stock(config: Config, workspace: Workspace) -> Catalog:
     for path in sorted(workspace.inbox.iterdir()):
         if not is_ignored(Path(path.name)):
             with catalog.noting_problems():
-                dataset = _from_inbox(path, known, workspace)
+                dataset = _from_inbox(path, known, catalog, workspace)
                 known[dataset.name] = dataset
                 catalog.watch(dataset)
 
@@ -58,8 +59,9 @@ def take_stock(config: Config, workspace: Workspace) -> Catalog:
     filtered = workspace.ledger.partitions_with("filtered_dataset")
     for dataset in known.values():
         is_adopted = dataset.origin in ("command", "example") and dataset.key in filtered
-        if is_adopted and not _is_gone(dataset):
-            catalog.watch(dataset)
+        with catalog.noting_problems():
+            if is_adopted and not _is_gone(dataset):
+                catalog.watch(dataset)
     return catalog
 
 
@@ -70,21 +72,42 @@ def offer_example(workspace: Workspace) -> None:
         workspace.datasets.register("example", str(EXAMPLE), "example")
 
 
+def origin_of(location: str, workspace: Workspace) -> Origin:
+    origin = open_origin(location, workspace.file_hashes.hash_of)
+    if isinstance(origin, LocalFiles) and origin.would_read(workspace.artifacts.folder.resolve()):
+        raise InputError(f"{location} takes in the workspace, and would read its own results.")
+    return origin
+
+
+def was_read(location: str, signature: str | None, seen: Mapping[str, Materialization]) -> bool:
+    """Whether the dataset's last snapshot is of this source, as far as the signature can tell."""
+    read = seen["source_dataset"].result if "source_dataset" in seen else {}
+    return read.get("path") == location and signature in (None, read.get("signature"))
+
+
 def configured_source(name: str, config: Config) -> str | None:
     source = config.entry(name).source
     return locate(source, config.path.parent) if source else None
 
 
-def _from_inbox(path: Path, known: dict[str, Dataset], workspace: Workspace) -> Dataset:
+def _from_inbox(
+    path: Path, known: dict[str, Dataset], catalog: Catalog, workspace: Workspace
+) -> Dataset:
     """Named for its stem or, if another source has that name, for its whole file name."""
     for dataset in known.values():
         if Path(dataset.source).name == path.name and is_same_source(dataset.source, str(path)):
             return dataset
     for name in (open_origin(str(path)).name, path.name):
         owner = known.get(name)
-        if not owner or owner.origin == "example" or (owner.origin == "inbox" and _is_gone(owner)):
+        if owner is None or _has_let_go(owner, catalog):
             return workspace.datasets.register(name, str(path), "inbox", may_move=True)
     raise InputError(f"{path} has the name of another dataset: rename it.")
+
+
+def _has_let_go(owner: Dataset, catalog: Catalog) -> bool:
+    if owner.origin == "config":  # a mistyped entry is not watched either, and keeps its name
+        return owner.key not in catalog.watched and not catalog.problems
+    return owner.origin == "example" or (owner.origin == "inbox" and _is_gone(owner))
 
 
 def _is_gone(dataset: Dataset) -> bool:

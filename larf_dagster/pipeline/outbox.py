@@ -2,6 +2,7 @@
 
 import uuid
 
+from larf_dagster.errors import InputError
 from larf_dagster.files import draft_in, point_link, remove
 from larf_dagster.pipeline.outputs import OutFolder
 from larf_dagster.pipeline.results import Filtered
@@ -17,6 +18,11 @@ def publish_to_outbox(filtered: Filtered, partition_key: str, workspace: Workspa
     link = workspace.outbox_link(partition_key)
     if OutFolder(link, workspace.artifacts).holds(filtered):
         return
+    if link.exists() and not link.is_symlink():
+        try:
+            link.rmdir()  # as `mkdir -p` or a container's mount leaves it
+        except OSError as error:
+            raise InputError(f"{link} was not written by larf: move it.") from error
     versions = workspace.outbox / ".versions" / partition_key
     previous, folder = link.resolve(), versions / f"{filtered.version[:12]}-{uuid.uuid4().hex[:6]}"
     with draft_in(versions) as draft:

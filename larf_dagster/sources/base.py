@@ -5,11 +5,11 @@ from pathlib import Path, PurePath
 from typing import Protocol
 
 # What editors, browsers, sync tools and Spark leave beside data, or write before they rename.
-_IGNORED = re.compile(
-    r"[._#~].*|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|download|swp|bak|lock|md))"
-    r"|readme(\.txt)?|licen[cs]e(\.txt)?|thumbs\.db|desktop\.ini",
+_TEMPORARY = re.compile(
+    r"[._#~].*|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|download|swp|bak|lock))",
     re.IGNORECASE | re.DOTALL,
 )
+_NO_DATA = re.compile(r".*\.md|(readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 class Origin(Protocol):
@@ -26,12 +26,12 @@ class Origin(Protocol):
 
 def is_ignored(path: PurePath) -> bool:
     """Hidden, temporary or documentation. Any other file in a source must be readable data."""
-    return any(map(_IGNORED.fullmatch, path.parts))
+    return any(map(_TEMPORARY.fullmatch, path.parts)) or bool(_NO_DATA.fullmatch(path.name))
 
 
 def split_glob(pattern: PurePath) -> tuple[PurePath, PurePath | None]:
-    """The part before any wildcard, and the rest."""
+    """The part before any `*` or `?`, and the rest. Brackets alone are only part of a name."""
     for index, part in enumerate(pattern.parts):
-        if re.search(r"[*?[]", part):
+        if re.search(r"[*?]", part):
             return type(pattern)(*pattern.parts[:index]), type(pattern)(*pattern.parts[index:])
     return pattern, None

@@ -2,8 +2,9 @@
 
 import glob
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 
 from larf_dagster.data.formats import detect_format, reading
@@ -29,15 +30,24 @@ class LocalFiles:
         return root.name if root.is_dir() else root.stem
 
     def files(self) -> list[Path]:
+        """Each once, however many links lead to it."""
         root = self.root
         if root == self.path and not root.is_dir():
             return [root]
-        pattern = "**" if root == self.path else str(self.path.relative_to(root))
-        names = map(Path, glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
-        found = [root / n for n in sorted(names) if not is_ignored(n) and not (root / n).is_dir()]
-        if not found:
+        distinct: dict[Path, Path] = {}
+        with reading(self.path):
+            for file in sorted(self._everything()):
+                if not is_ignored(file.relative_to(root)):
+                    distinct.setdefault(file.resolve(), file)
+        if not distinct:
             raise InputError(f"There are no data files in {self.path}.")
-        return found
+        return list(distinct.values())
+
+    def _everything(self) -> Iterator[Path]:
+        """Temporary files too: while one grows, a shard is still on its way."""
+        root, pattern = self.root, str(self.path.relative_to(self.root))
+        for match in glob.glob(pattern, root_dir=root, recursive=True):  # noqa: PTH207
+            yield from _walk(root / match, set())
 
     def would_read(self, folder: Path) -> bool:
         """Whether results that were written to this folder would become part of the source."""
@@ -47,18 +57,23 @@ class LocalFiles:
         pattern, inside = self.path.relative_to(self.root), folder.relative_to(root)
         if is_ignored(inside):
             return False
-        reaches = "**" in pattern.parts or len(pattern.parts) == len(inside.parts) + 1
-        return not pattern.parts or reaches
+        reaches = "**" in pattern.parts or all(
+            map(fnmatch, (*inside.parts, "kept.jsonl"), pattern.parts)
+        )
+        return reaches or not inside.parts
 
     def stamp(self) -> str:
         """Changes with every write, and costs no reading."""
-        with reading(self.path):
-            stats = {str(file): file.stat() for file in self.files()}
-        return hash_value({f: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for f, s in stats.items()})
+        stats = self._stats().items()
+        return hash_value({str(f): [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for f, s in stats})
 
     def last_written(self) -> float:
+        return max(stat.st_ctime for stat in self._stats().values())
+
+    def _stats(self) -> dict[Path, os.stat_result]:
         with reading(self.path):
-            return max(file.stat().st_ctime for file in self.files())
+            others = filter(Path.exists, self._everything())
+            return {file: file.stat() for file in (*self.files(), *others)}
 
     def signature(self) -> str:
         hashes = {}
@@ -71,3 +86,14 @@ class LocalFiles:
 
     def fetch(self, scratch: Path) -> dict[str, Path]:
         return {str(file): file for file in self.files()}
+
+
+def _walk(path: Path, visited: set[Path]) -> Iterator[Path]:
+    """Unlike `glob`, it does not pass over a folder that it may not read."""
+    if not path.is_dir():
+        yield path
+    elif path.resolve() not in visited:
+        visited.add(path.resolve())
+        for entry in sorted(path.iterdir()):
+            if not (entry.name.startswith(".") and entry.is_dir()):
+                yield from _walk(entry, visited)

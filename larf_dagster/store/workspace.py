@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from larf_dagster.hashing import hash_value
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.database import Database
@@ -29,7 +30,7 @@ class Workspace:
         self.ui_lock = Lock(self.home / "locks" / "_ui")
 
     def dataset_lock(self, partition_key: str) -> Lock:
-        return Lock(self.home / "locks" / partition_key)
+        return Lock(self.home / "locks" / hash_value(partition_key)[:32])  # anyone can type a key
 
     def outbox_link(self, partition_key: str) -> Path:
         return self.outbox / self.datasets.folder_name(partition_key)

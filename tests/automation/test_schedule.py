@@ -44,6 +44,9 @@ def test_only_what_is_out_of_date_runs(daemon, workspace, references, monkeypatc
         assert due() == {"a": asset, "b": asset}
         Path(path).write_bytes(old)
 
+    (workspace.outbox / "a").unlink()
+    assert due() == {"a": "filtered_dataset"}
+
     write_lines(workspace.inbox / "a.jsonl", [*example_rows(5), "{"])
     assert due() == {"a": "source_dataset"}
     assert daemon.execute(daemon.schedule()) == {"a": False}

@@ -52,6 +52,8 @@ def test_a_bad_file_is_retried_twice_and_stops_no_other(daemon, workspace):
     assert daemon.tick(after=10_000) == []
     for remark in ("bad: given up after 3", "dorp in larf.toml, dataset 'typo'", "no data files"):
         assert remark in daemon.remark
+    daemon.configure(drop=0.1)
+    assert keys(daemon.settle()) == ["bad"]
     (workspace.inbox / "bad.json").write_text("[{}]")
     assert keys(daemon.settle()) == ["bad"]
 
@@ -75,10 +77,17 @@ def test_it_waits_for_a_live_run_and_buries_a_dead_one(daemon, workspace):
     assert keys(daemon.tick()) == ["chat"]
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
+    others = [
+        dg.DagsterRun(job, status=run.status, tags={"dagster/partition": "_scan"})
+        for job in ("scan_model", "their_job")
+    ]
+    for other in others:
+        daemon.instance.add_run(other)
     cancelled = dg.DagsterRunStatus.CANCELED
     daemon.instance.add_run(dg.DagsterRun("refresh_dataset", status=cancelled, tags=run.tags))
     assert daemon.tick(after=1000) == []
     assert "cancelled" in daemon.remark
+    assert [daemon.instance.get_run_by_id(o.run_id).is_failure for o in others] == [True, False]
 
 
 def test_a_commands_flags_stay_when_the_sensor_filters_again(daemon, larf, data, workspace):

@@ -90,8 +90,8 @@ def page():
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1600, "height": 900}, reduced_motion="reduce")
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(PATIENCE * 1000)
-        expect.set_options(timeout=PATIENCE * 1000)
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
         yield page
         page.screenshot(path="last.png")
 
@@ -100,6 +100,54 @@ def finished_runs(workspace):
     with open_instance(workspace) as instance:
         runs = instance.get_runs(ascending=True)
     return runs if all(run.is_finished for run in runs) else []
+
+
+def launch(page, url, partition):
+    page.goto(url)
+    page.get_by_role("button", name="Materialize all").click()
+    page.get_by_text("Select a partition or create one").click()
+    page.get_by_role("menuitem", name=partition).or_(
+        page.get_by_test_id(f"menu-item-{partition}")
+    ).first.click()
+    page.get_by_text("Launch runs to materialize").click()
+    page.get_by_role("button", name=re.compile("Launch 1 run|Launch$")).click()
+    page.get_by_text("Launched run").wait_for()
+
+
+def test_a_newcomer_materializes_the_example_and_a_bad_dataset_gets_no_adapter(page, ui, workspace):
+    launch(page, f"{ui.url}/locations/larf_dagster.definitions/jobs/filter_dataset", "example")
+    (run,) = eventually(lambda: finished_runs(workspace))
+    assert run.is_success
+
+    page.goto(f"{ui.url}/assets/samples?view=checks")
+    expect(page.get_by_text("Succeeded")).to_have_count(3)
+    expect(page.get_by_text("at most 0.05", exact=True)).to_be_visible()
+    for asset, plot in [
+        ("layer_sensitivity", "layer sensitivity"),
+        ("filtered_dataset", "score histogram"),
+    ]:
+        page.goto(f"{ui.url}/assets/{asset}")
+        page.get_by_text("[Show Markdown]").first.click()
+        expect(page.get_by_role("img", name=plot)).to_have_js_property("naturalWidth", 640)
+
+    # Named as a command names it, so that the sensor leaves it to us.
+    bad = write_lines("bad.jsonl", [*example_rows(5), "{"]).absolute()
+    open_instance(workspace, workspace.datasets.register("bad", str(bad)).key).dispose()
+    launch(page, f"{ui.url}/asset-groups", "bad")
+    _, run = eventually(lambda: finished_runs(workspace))
+    assert run.is_failure
+
+    page.goto(f"{ui.url}/assets/samples?view=checks")
+    expect(page.get_by_text("share invalid: 0.1667 (expected at most 0.05)")).to_be_visible()
+    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+    page.screenshot(path="failed.png")
+    page.goto(f"{ui.url}/assets/finetuned_adapter?view=events")
+    expect(
+        page.get_by_text(re.compile("No (materializations|events)", re.IGNORECASE)).first
+    ).to_be_visible()
+    assert not {"filtered_dataset", "finetuned_adapter"} & set(workspace.ledger.latest("bad"))
+    assert [path.name for path in workspace.outbox.glob("[!.]*")] == ["example"]
+    assert ui.stop(signal.SIGINT) == (0, [])
 
 
 def test_the_daemon_filters_a_dropped_file_and_then_only_its_new_rows(ui, larf, workspace, data):

@@ -72,6 +72,7 @@ def test_drift_seldom_exceeds_chance_without_a_cause():
 
 def test_the_outbox_has_the_latest_pass_and_export_has_any(run, larf, data, workspace):
     outbox = workspace.outbox / "data"
+    outbox.mkdir(parents=True)
     first = run(data, "--out", "first").report
     assert (first["outbox"], contents(outbox)) == (str(outbox), contents("first"))
     run(write_lines(data, example_rows(30)), "--out", "second")

@@ -11,9 +11,11 @@ import pytest
 
 from larf_dagster.data.formats import FORMATS
 from larf_dagster.errors import InputError
+from larf_dagster.pipeline.catalog import origin_of
 from larf_dagster.pipeline.sources import snapshot_source
 from larf_dagster.sources import locate, open_origin
 from larf_dagster.sources.hub import HubDataset
+from larf_dagster.store.workspace import Workspace
 from tests.files import example_rows, write_lines
 
 ROWS = example_rows(6)
@@ -40,7 +42,8 @@ def shards(tmp_path):
         b"\xef\xbb\xbf" + "\r\n".join(map(json.dumps, ROWS[:2])).encode()
     )
     (folder / "b.json").write_text(json.dumps(ROWS[2:4], indent=2))
-    (folder / "empty.jsonl").touch()
+    (folder / "empty.jsonl").write_text("\n")
+    (folder / "latest").symlink_to("late")
     write_lines(folder / "late" / "c.jsonl", ROWS[4:])
     for name in ("README.md", "_SUCCESS", ".a.jsonl.crc", "d.jsonl.part", "a.jsonl~"):
         (folder / name).write_text("not data")
@@ -65,6 +68,7 @@ def test_arrays_join_into_an_array(read, tmp_path):
 def test_globs(read, shards):
     assert read(shards / "*.jsonl")[1] == ROWS[:2]
     assert read(shards / "**/*.jsonl")[1] == [*ROWS[:2], *ROWS[4:]]
+    assert read(shards / "*")[1] == ROWS
 
 
 def test_a_file_that_cannot_be_read_is_never_skipped(read, shards):
@@ -77,6 +81,9 @@ def test_the_signature_goes_by_content_and_the_stamp_by_any_write(shards):
     origin = open_origin(str(shards))
     signature, stamp = origin.signature(), origin.stamp()
     os.utime(shards / "a.jsonl", (1, 1))
+    assert (origin.signature() == signature, origin.stamp() == stamp) == (True, False)
+    stamp = origin.stamp()
+    (shards / "d.jsonl.part").write_text("a shard that is on its way")
     assert (origin.signature() == signature, origin.stamp() == stamp) == (True, False)
     write_lines(shards / "e.jsonl", ROWS)
     assert origin.signature() != signature
@@ -154,3 +161,11 @@ def test_a_hub_datasets_split(read, tmp_path, monkeypatch):
 def test_a_bad_location_is_named(read, location, message):
     with pytest.raises(InputError, match=message):
         read(location)
+
+
+def test_a_source_may_not_take_in_the_workspace(tmp_path):
+    workspace = Workspace(tmp_path / "home")
+    for pattern in ("", "**/*.jsonl", "*/*/*.jsonl"):
+        with pytest.raises(InputError, match="takes in the workspace"):
+            origin_of(str(tmp_path / pattern), workspace)
+    assert origin_of(str(tmp_path / "*.jsonl"), workspace).name == tmp_path.name
