@@ -37,7 +37,7 @@ def test_only_what_is_out_of_date_runs(daemon, workspace, references, monkeypatc
 
     for path, edit, asset in [
         ("model/chat_template.jinja", lambda old: b"Hello. " + old, "base_model"),
-        ("model/model.safetensors", lambda old: old[:-1] + b"?", "base_model"),
+        ("model/model.safetensors", lambda old: old[:-1] + b"@", "base_model"),
         ("references.jsonl", lambda old: old.partition(b"\n")[2], "probe_set"),
     ]:
         Path(path).write_bytes(edit(old := Path(path).read_bytes()))
