@@ -132,9 +132,8 @@ def checked(values: Values, where: str = "", folder: Path = Path()) -> dict[str,
         raise InputError(f"Give either drop or threshold{where}, not both.")
     typed = _parse(Settings, values, where).model_dump(exclude_unset=True)
     for name, value in typed.items():
-        if isinstance(value, Path) or (
-            name in ("model", "guard") and value and (folder / value).is_dir()
-        ):
+        is_local_model = name in ("model", "guard") and value and (folder / value).is_dir()
+        if is_local_model or isinstance(value, Path):
             typed[name] = str((folder / os.path.expanduser(value)).absolute())
     return typed
 

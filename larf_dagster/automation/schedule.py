@@ -33,9 +33,8 @@ def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
                 settings = config.settings({}, dataset.name, dataset.flags)
                 models, seen = Models(settings, workspace), workspace.ledger.latest(key)
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune)
-                if reason := why_out_of_date(
-                    refresh.steps, Run(key, settings, workspace, models, seen)
-                ):
+                run = Run(key, settings, workspace, models, seen)
+                if reason := why_out_of_date(refresh.steps, run):
                     requests.append(refresh.request("scheduled", reason))
         for problem in catalog.problems:
             context.log.warning(problem)

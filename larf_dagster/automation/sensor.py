@@ -115,12 +115,9 @@ class _Tick:
             if was_cancelled(refresh.dataset.key, self.instance):
                 return "its run was cancelled"
             if watch.attempts > self.automation.max_retries:
-                return (
-                    f"given up after {watch.attempts} failed runs, until it or its settings change"
-                )
-            if self.now - watch.last_busy < self.automation.retry_seconds * 2 ** (
-                watch.attempts - 1
-            ):
+                return f"given up after {watch.attempts} failed runs, until something changes"
+            pause = self.automation.retry_seconds * 2 ** (watch.attempts - 1)
+            if self.now - watch.last_busy < pause:
                 return "its run failed, and will be tried again"
         reason = f"retry {watch.attempts}" if watch.attempts else "new or changed"
         watch.attempts, watch.last_busy = watch.attempts + 1, self.now

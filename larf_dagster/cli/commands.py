@@ -70,9 +70,7 @@ def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
         filtered = Filtered.model_validate(lineage["filtered_dataset"].result)
         require_intact({"filtered_dataset": filtered}, workspace.artifacts)
         if has_changed:
-            note(
-                f"Warning: {dataset.source} has changed. This trains on it as it was last filtered."
-            )
+            note("Warning: the source has changed. This trains on it as it was last filtered.")
         _note_all(summary.overrides(Outcome(lineage)))
         outcome = _tune(dataset, flags, workspace)
     report = outcome.tuning_report(workspace.artifacts)

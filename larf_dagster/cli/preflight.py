@@ -71,9 +71,7 @@ def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) 
 def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:
     """Results among the data would be read as more data, and in the inbox as another dataset."""
     origin, target = open_origin(source), out.resolve()
-    if target.is_relative_to(workspace.inbox.resolve()) or target.is_relative_to(
-        workspace.outbox.resolve()
-    ):
+    if any(target.is_relative_to(box.resolve()) for box in (workspace.inbox, workspace.outbox)):
         raise InputError(f"{out} is in the inbox or the outbox: give another folder with --out.")
     if isinstance(origin, LocalFiles) and origin.would_read(target):
         raise InputError(f"{out} is part of the input: give another folder with --out.")

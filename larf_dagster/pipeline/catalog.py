@@ -40,10 +40,8 @@ def take_stock(config: Config, workspace: Workspace) -> Catalog:
     for name in config.dataset_names:
         with catalog.noting_problems():
             if source := configured_source(name, config):
-                if name not in known or (known[name].source, known[name].origin) != (
-                    source,
-                    "config",
-                ):
+                entered = known.get(name)
+                if not (entered and entered.source == source and entered.origin == "config"):
                     known[name] = workspace.datasets.register(name, source, "config", may_move=True)
                 catalog.watch(known[name])
 

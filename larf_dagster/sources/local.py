@@ -20,13 +20,13 @@ class LocalFiles:
 
     @property
     def root(self) -> Path:
-        """A name that exists is taken as it is, whatever brackets it holds."""
+        """A name that exists is taken as it is, whatever wildcards it holds."""
         existing = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
         return existing / split_glob(self.path.relative_to(existing))[0]
 
     @property
     def name(self) -> str:
-        root = Path(os.path.abspath(self.root))  # noqa: PTH100  # unlike resolve, keeps a link's name
+        root = Path(os.path.normpath(self.root))  # not resolved: a link goes by its own name
         return root.name if root.is_dir() else root.stem
 
     def files(self) -> list[Path]:
@@ -57,10 +57,8 @@ class LocalFiles:
         pattern, inside = self.path.relative_to(self.root), folder.relative_to(root)
         if is_ignored(inside):
             return False
-        reaches = "**" in pattern.parts or all(
-            map(fnmatch, (*inside.parts, "kept.jsonl"), pattern.parts)
-        )
-        return reaches or not inside.parts
+        matches = all(map(fnmatch, (*inside.parts, "kept.jsonl"), pattern.parts))
+        return matches or "**" in pattern.parts or not inside.parts
 
     def stamp(self) -> str:
         """Changes with every write, and costs no reading."""

@@ -151,6 +151,7 @@ def test_a_hub_datasets_split(read, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("location", "message"),
     [
+        ("", "path is empty"),
         ("none/*.jsonl", "There are no data files in"),
         ("hub://a/b?splits=train", "`splits` is none of config, split, revision"),
         ("nonesuch://a", "Cannot read nonesuch://a: Protocol not known"),
