@@ -34,6 +34,20 @@ class Verdict(BaseModel, frozen=True):
         return self.blocking and not self.passed and self.override is None
 
 
+class Environment(BaseModel, frozen=True):
+    """Who ran it, and with what."""
+
+    user: str = ""
+    packages: dict[str, str] = {}
+
+
+class Link(BaseModel, frozen=True):
+    """A place in the ledger's chain of events."""
+
+    sequence: int
+    hash: str
+
+
 class Materialization(BaseModel, frozen=True):
     run_id: str
     partition_key: str
@@ -48,6 +62,7 @@ class Materialization(BaseModel, frozen=True):
     settings: dict[str, Any]
     result: dict[str, Any]
     verdicts: tuple[Verdict, ...]
+    environment: Environment = Environment()
 
     @property
     def passed(self) -> bool:

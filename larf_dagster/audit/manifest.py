@@ -1,0 +1,129 @@
+"""The manifest: all that made one filtered version or one adapter. It holds no text of any row.
+
+`manifest.schema.json` is generated from these models. Within a format, fields are only ever added.
+"""
+
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from larf_dagster.method.scan import Scan
+from larf_dagster.store.records import Environment, Link, Verdict
+from larf_dagster.tuning.intervals import Comparison
+
+MANIFEST = "manifest.json"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class SourceRecord(_Record):
+    location: str
+    sha256: str
+    """Of the file as it was read, or of several as they were joined."""
+    format: str
+
+
+class DataRecord(_Record):
+    version: str
+    """Of `filtered_dataset`."""
+    number: int
+    """Its place among the dataset's versions, from 1."""
+    source: SourceRecord
+    rows: int
+    kept: int
+    removed: int
+    invalid: int
+    threshold: float | None
+    kept_sha256: str
+    removed_sha256: str
+    scores_sha256: str
+
+
+class ModelRecord(_Record):
+    name: str
+    revision: str | None
+    """The Hub's commit. A local folder has none."""
+    weights_sha256: str
+    """Of the hashes of the weights and the configuration, by file name."""
+    tokenizer_sha256: str
+    """Likewise of the tokenizer's files, the chat template among them."""
+    chat_template_sha256: str | None
+    device: str
+    dtype: str
+
+
+class LayerRecord(_Record):
+    layer: int
+    scan: Scan | None
+    """The measurements that chose it; null if a person did."""
+    separation: float
+    """The share of held-out reference answers that it classifies correctly."""
+    probes_sha256: str
+    references_sha256: str
+
+
+class AdapterRecord(_Record):
+    version: str
+    """Of `finetuned_adapter`."""
+    released: bool
+    """Whether it passed the safety gate, at its latest evaluation."""
+    trained: int
+    held_out: int
+    too_long: int
+    replayed: int
+    replay_sha256: str
+    evaluation: dict[str, Comparison]
+    """Base against tuned, by measure. Empty if it was never evaluated."""
+
+
+class StepRecord(_Record):
+    asset: str
+    version: str
+    inputs: dict[str, str]
+    """The version of each asset that it was made from."""
+    run_id: str
+    """The Dagster run that used and checked it."""
+    recorded_at: AwareDatetime
+    computed_in: str
+    """The run that computed it, which is an earlier one if it was reused."""
+    computed_at: AwareDatetime
+    environment: Environment
+    """Of the run that computed it."""
+    settings: dict[str, Any]
+    """Those in which its run differed from the manifest's settings."""
+    checks: list[Verdict]
+    """An overridden one says by whom, and why."""
+
+
+class Manifest(_Record):
+    format: Literal["larf-manifest/1"] = "larf-manifest/1"
+    dataset: str
+    version: str
+    """The adapter's if there is one, and else the data's."""
+    files: dict[str, str]
+    """The SHA-256 of each file in the manifest's folder."""
+    data: DataRecord
+    model: ModelRecord
+    layer: LayerRecord
+    adapter: AdapterRecord | None
+    settings: dict[str, Any]
+    steps: list[StepRecord]
+    """Every asset in the lineage, each after its inputs."""
+    ledger: Link
+    """The ledger's event for the last step. Its hash covers all history up to then."""
+
+    @property
+    def checks(self) -> list[Verdict]:
+        return [verdict for step in self.steps for verdict in step.checks]
+
+    def as_bytes(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
+
+
+class Dossier(_Record):
+    """One version of a dataset, and every adapter that was trained on it, the oldest first."""
+
+    manifest: Manifest
+    adapters: list[Manifest]
