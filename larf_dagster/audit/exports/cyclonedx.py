@@ -1,0 +1,215 @@
+"""A CycloneDX 1.6 machine-learning bill of materials, whose subject is the filtered data."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC
+from uuid import NAMESPACE_URL, uuid5
+
+from cyclonedx.model import HashAlgorithm, HashType, Property
+from cyclonedx.model.bom import Bom, BomMetaData
+from cyclonedx.model.component import Component, ComponentType
+from cyclonedx.model.model_card import (
+    ConfidenceInterval,
+    ModelCard,
+    ModelParameters,
+    PerformanceMetric,
+    QuantitativeAnalysis,
+)
+from cyclonedx.model.tool import ToolRepository
+from cyclonedx.output.json import JsonV1Dot6
+from packageurl import PackageURL
+
+from larf_dagster.audit.manifest import AdapterRecord, Dossier, Manifest, ModelRecord
+from larf_dagster.hashing import hash_value
+from larf_dagster.store.records import Verdict
+from larf_dagster.tuning.intervals import Estimate
+
+_TASK = "text-generation"
+
+
+def export(dossier: Dossier) -> str:
+    manifest = dossier.manifest
+    filtered = _filtered(manifest)
+    bom = Bom(
+        serial_number=uuid5(NAMESPACE_URL, hash_value(dossier.model_dump(mode="json"))),
+        metadata=_metadata(dossier, filtered),
+    )
+    _add_inputs(bom, filtered, [*_scoring_inputs(manifest), *_packages(manifest)])
+    training_data: dict[str, list[Component]] = {}
+    for tuned in dossier.adapters:
+        if tuned.adapter is not None:
+            adapter, replay = _adapter(tuned, tuned.adapter), _replay(tuned.adapter)
+            bom.components.add(adapter)
+            bom.register_dependency(adapter, [filtered])
+            _add_inputs(bom, adapter, [_base_model(tuned.model), *replay, *_packages(tuned)])
+            training_data[str(adapter.bom_ref)] = [filtered, *replay]
+    return _as_json(bom, training_data)
+
+
+def _add_inputs(bom: Bom, made: Component, inputs: list[Component]) -> None:
+    known = {component.bom_ref for component in bom.components}
+    bom.components.update(component for component in inputs if component.bom_ref not in known)
+    bom.register_dependency(made, inputs)
+
+
+def _as_json(bom: Bom, training_data: dict[str, list[Component]]) -> str:
+    """The library cannot yet write a model card's datasets, so they are added to its output."""
+    document = json.loads(JsonV1Dot6(bom).output_as_string())
+    for component in document["components"]:
+        if datasets := training_data.get(component["bom-ref"]):
+            references = [{"ref": str(dataset.bom_ref)} for dataset in datasets]
+            component["modelCard"]["modelParameters"]["datasets"] = references
+    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+def _metadata(dossier: Dossier, subject: Component) -> BomMetaData:
+    """Dated by the last step and not by the clock, so that one record always gives one document."""
+    manifests = (dossier.manifest, *dossier.adapters)
+    return BomMetaData(
+        component=subject,
+        timestamp=max(step.recorded_at for m in manifests for step in m.steps).astimezone(UTC),
+        tools=ToolRepository(
+            components=[Component(name="larf-dagster", type=ComponentType.APPLICATION)]
+        ),
+    )
+
+
+def _filtered(manifest: Manifest) -> Component:
+    data, layer = manifest.data, manifest.layer
+    component = _data("filtered", manifest.dataset, data.kept_sha256, "The rows that were kept.")
+    component.version = data.version
+    component.properties.update(
+        _properties(
+            **data.model_dump(exclude={"version", "source", "kept_sha256"}),
+            layer=layer.layer,
+            layer_chosen_by="scan" if layer.scan else "person",
+            separation=layer.separation,
+        )
+    )
+    component.properties.update(_provenance(manifest))
+    return component
+
+
+def _scoring_inputs(manifest: Manifest) -> list[Component]:
+    origin, layer = manifest.data.source, manifest.layer
+    source = _data("source", origin.location, origin.sha256, "The data before filtering.")
+    source.properties.update(_properties(format=origin.format))
+    return [
+        source,
+        _base_model(manifest.model),
+        _data("probes", "probes", layer.probes_sha256, "Requests for finding the layer."),
+        _data("references", "references", layer.references_sha256, "Answers to score rows by."),
+    ]
+
+
+def _replay(adapter: AdapterRecord) -> list[Component]:
+    about = "The base model's own refusals, added to the training data."
+    return [_data("replay", "replay", adapter.replay_sha256, about)] if adapter.replayed else []
+
+
+def _data(kind: str, name: str, sha256: str, description: str) -> Component:
+    return Component(
+        type=ComponentType.DATA,
+        bom_ref=f"{kind}:{sha256}",
+        name=name,
+        description=description,
+        hashes=_hashes(sha256),
+    )
+
+
+def _base_model(model: ModelRecord) -> Component:
+    return Component(
+        type=ComponentType.MACHINE_LEARNING_MODEL,
+        bom_ref=f"model:{model.weights_sha256}",
+        name=model.name,
+        version=model.revision,
+        description="The base model. Its hash is of the hashes of its weights and configuration.",
+        hashes=_hashes(model.weights_sha256),
+        model_card=ModelCard(model_parameters=ModelParameters(task=_TASK)),
+        properties=_properties(
+            tokenizer_sha256=model.tokenizer_sha256,
+            chat_template_sha256=model.chat_template_sha256,
+        ),
+    )
+
+
+def _adapter(manifest: Manifest, adapter: AdapterRecord) -> Component:
+    reference = f"adapter:{adapter.version}"
+    metrics = [
+        _metric(name, side, getattr(measure, side))
+        for name, measure in adapter.evaluation.items()
+        for side in ("base", "tuned", "change")
+    ]
+    facts = adapter.model_dump(exclude={"version", "replay_sha256", "evaluation"})
+    return Component(
+        type=ComponentType.MACHINE_LEARNING_MODEL,
+        bom_ref=reference,
+        name=f"{manifest.dataset} adapter",
+        version=adapter.version,
+        description=f"A LoRA adapter, {'released' if adapter.released else 'not released'}.",
+        components=[_file(reference, name, sha256) for name, sha256 in manifest.files.items()],
+        model_card=ModelCard(
+            model_parameters=ModelParameters(task=_TASK),
+            quantitative_analysis=(
+                QuantitativeAnalysis(performance_metrics=metrics) if metrics else None
+            ),
+        ),
+        properties=[*_properties(**facts), *_provenance(manifest)],
+    )
+
+
+def _file(owner: str, name: str, sha256: str) -> Component:
+    return Component(
+        type=ComponentType.FILE, bom_ref=f"{owner}/{name}", name=name, hashes=_hashes(sha256)
+    )
+
+
+def _metric(name: str, side: str, estimate: Estimate) -> PerformanceMetric:
+    interval = ConfidenceInterval(lower_bound=str(estimate.low), upper_bound=str(estimate.high))
+    return PerformanceMetric(
+        type=name, slice_=side, value=str(estimate.value), confidence_interval=interval
+    )
+
+
+def _packages(manifest: Manifest) -> list[Component]:
+    """Steps that were computed at different times may have used two versions of one package."""
+    used = {item for step in manifest.steps for item in step.environment.packages.items()}
+    return [_package(name, version) for name, version in sorted(used)]
+
+
+def _package(name: str, version: str) -> Component:
+    is_interpreter = name.lower() == "python"
+    return Component(
+        type=ComponentType.PLATFORM if is_interpreter else ComponentType.LIBRARY,
+        bom_ref=f"package:{name}@{version}",
+        name=name,
+        version=version,
+        purl=None if is_interpreter else PackageURL("pypi", name=name, version=version),
+    )
+
+
+def _provenance(manifest: Manifest) -> Iterable[Property]:
+    model, link = manifest.model, manifest.ledger
+    yield from _properties(
+        device=model.device, dtype=model.dtype, ledger_sequence=link.sequence, ledger_hash=link.hash
+    )
+    for verdict in manifest.checks:
+        yield Property(name=f"larf:check:{verdict.check}", value=_outcome(verdict))
+
+
+def _outcome(verdict: Verdict) -> str:
+    if verdict.override:
+        return f"failed, overridden by {verdict.override.by}: {verdict.override.reason}"
+    return "passed" if verdict.passed else "failed" if verdict.blocking else "warned"
+
+
+def _properties(**facts: object) -> list[Property]:
+    return [
+        Property(name=f"larf:{name}", value=value if isinstance(value, str) else json.dumps(value))
+        for name, value in facts.items()
+        if value is not None
+    ]
+
+
+def _hashes(sha256: str) -> list[HashType]:
+    return [HashType(alg=HashAlgorithm.SHA_256, content=sha256)]
