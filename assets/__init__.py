@@ -4,7 +4,7 @@ A body imports torch and transformers only once it has work to do: Dagster loads
 every process, and most runs reuse most results.
 """
 
-from larf_dagster.assets import dataset, model, tuning
+from larf_dagster.assets import audit, dataset, model, tuning
 
 MODEL_ASSETS = (
     model.probe_set,
@@ -22,6 +22,7 @@ FILTERING_ASSETS = (
     dataset.sample_scores,
     dataset.filtered_dataset,
     dataset.dataset_changes,
+    audit.audit_record,
 )
 TUNING_ASSETS = (
     tuning.evaluation_set,
@@ -30,5 +31,6 @@ TUNING_ASSETS = (
     tuning.finetuned_adapter,
     tuning.safety_evaluation,
     tuning.released_adapter,
+    audit.audit_record,
 )
-ASSETS = (*FILTERING_ASSETS, *TUNING_ASSETS)
+ASSETS = (*FILTERING_ASSETS[:-1], *TUNING_ASSETS)

@@ -28,10 +28,11 @@ def source_dataset(run: Run) -> Recipe[Source]:
     workspace = run.workspace
     location = workspace.datasets.get(run.partition_key).source
     origin = origin_of(location, workspace)
-    signature = origin.signature()
+    signature, barred = origin.signature(), workspace.ledger.barred_rows()
     return Recipe(
-        [location, signature or uuid.uuid4().hex],  # without a signature, it is fetched every time
-        lambda: snapshot_source(location, origin, signature, workspace.artifacts),
+        # Without a signature, it is fetched every time.
+        [location, signature or uuid.uuid4().hex, *sorted(barred)],
+        lambda: snapshot_source(location, origin, signature, workspace.artifacts, barred),
     )
 
 
@@ -83,7 +84,9 @@ def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) ->
     return Recipe(
         [source_dataset.file.model_dump(), sample_scores.version, drop, threshold],
         lambda: filter_source(source_dataset, sample_scores, drop, threshold, run.workspace),
-        on_pass=lambda filtered: publish_to_outbox(filtered, run.partition_key, run.workspace),
+        on_pass=lambda filtered: publish_to_outbox(
+            filtered, run.papers(filtered), run.partition_key, run.workspace
+        ),
     )
 
 

@@ -44,11 +44,14 @@ def require_intact(inputs: Mapping[str, Result], artifacts: Artifacts) -> None:
     for asset, result in inputs.items():
         for artifact in result.artifacts:
             if not artifacts.is_intact(artifact):
-                raise GateError(
-                    "files_intact",
-                    f"A stored file of {asset} is damaged or has changed since it was checked "
-                    f"({artifacts.path(artifact)}): run the dataset again.",
+                path = artifacts.path(artifact)
+                fault = (
+                    "is damaged or has changed since it was checked"
+                    if path.exists()
+                    else "has been freed, erased or lost"
                 )
+                message = f"A stored file of {asset} {fault} ({path}): run the dataset again."
+                raise GateError("files_intact", message)
 
 
 def _require_passes(materializations: Collection[Materialization]) -> None:

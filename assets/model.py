@@ -2,6 +2,7 @@
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.hashing import hash_bytes
 from larf_dagster.method.scan import TRIALS_VERSION
 from larf_dagster.pipeline.layer import choose_layer, require_layer
 from larf_dagster.pipeline.results import (
@@ -15,7 +16,7 @@ from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_probes, load_references
 
 
-@versioned_asset(group="model", kind="huggingface", code_version="1", priority=3)
+@versioned_asset(group="model", kind="huggingface", code_version="2", priority=3)
 def base_model(run: Run) -> Recipe[Model]:
     """The chat model, identified by its weights, its tokenizer and template, and its dtype."""
     from larf_dagster.model.hardware import choose_device, fastest_dtype
@@ -30,7 +31,12 @@ def base_model(run: Run) -> Recipe[Model]:
 
         model = ChatModel(files, device, dtype, trust_remote_code=settings.trust_remote_code)
         return Model(
-            files=files, device=device, dtype=dtype, depth=model.depth, context=model.context
+            files=files,
+            device=device,
+            dtype=dtype,
+            depth=model.depth,
+            context=model.context,
+            template_hash=hash_bytes(model.renderer.tokenizer.get_chat_template().encode()),
         )
 
     return Recipe([files.model_dump(mode="json"), device, dtype], describe)

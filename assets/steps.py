@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from larf_dagster.assets.inputs import Lineage, require_intact, sound_lineage
+from larf_dagster.audit.history import History
+from larf_dagster.audit.signing import papers
+from larf_dagster.environment import packages, user
 from larf_dagster.hashing import hash_value
-from larf_dagster.pipeline.results import R, Result
+from larf_dagster.pipeline.outputs import Papers
+from larf_dagster.pipeline.results import Filtered, R, Result
 from larf_dagster.quality.checks import NO_CHECKS, Suite
 from larf_dagster.quality.gates import SUITES, with_overrides
 from larf_dagster.quality.validation import validate
 from larf_dagster.resources.model import Models
 from larf_dagster.settings import Settings
-from larf_dagster.store.records import Materialization
+from larf_dagster.store.records import Environment, Materialization
 from larf_dagster.store.workspace import Workspace
 
 
@@ -24,6 +28,13 @@ class Run:
     models: Models
     seen: Lineage
     """Each asset of the dataset, as the ledger has it."""
+
+    def history(self) -> History:
+        return History(self.workspace.datasets.get(self.partition_key), self.workspace)
+
+    def papers(self, filtered: Filtered) -> Papers:
+        history = self.history()
+        return papers(history.manifest(history.find(filtered.version)), self.settings.signing_key)
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,7 @@ class Step:
             settings=settings.model_dump(mode="json"),
             result=result.model_dump(mode="json"),
             verdicts=with_overrides(verdicts, settings),
+            environment=Environment(user=user(), packages=packages()),
         )
         workspace.ledger.record(made)
         (recipe.on_pass if made.passed else recipe.on_failure)(result)

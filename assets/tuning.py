@@ -1,11 +1,15 @@
 """The assets that fine-tune on a filtered dataset, and decide whether to release the result."""
 
+from pathlib import Path
+
 from larf_dagster.assets.inputs import sound_lineage
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.audit.signing import key_id, papers
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import point_link
 from larf_dagster.hashing import hash_value
+from larf_dagster.pipeline.outputs import Papers
 from larf_dagster.pipeline.overlap import outside_evaluation
 from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
 from larf_dagster.pipeline.replay import save_refusals
@@ -139,11 +143,11 @@ def safety_evaluation(
     )
 
 
-@versioned_asset(group="tuning", kind="huggingface", code_version="1")
+@versioned_asset(group="tuning", kind="huggingface", code_version="2")
 def released_adapter(
     run: Run, finetuned_adapter: Adapter, safety_evaluation: Evaluation
 ) -> Recipe[Release]:
-    """The adapter with its model card. It exists only if the safety evaluation passed."""
+    """The adapter with its model card and manifest. It exists only if the safety evaluation passed."""
     workspace, settings = run.workspace, run.settings
     earlier = Settings(**run.seen["safety_evaluation"].settings)
     if (
@@ -154,9 +158,16 @@ def released_adapter(
         raise GateError("inputs_current", "safety_evaluation was laxer: materialize it again.")
     lineage = sound_lineage(["safety_evaluation"], run.seen)
     card = model_card(workspace.datasets.get(run.partition_key).name, lineage)
+    key = settings.signing_key
+
+    def papers_for(folder: Path) -> Papers:
+        history = run.history()
+        made = next(a for a in history.adapters() if a.version == finetuned_adapter.version)
+        return papers(history.adapter_manifest(made, folder), key)
+
     return Recipe(
-        [finetuned_adapter.version, safety_evaluation.version, card],
-        lambda: release_adapter(finetuned_adapter, card, workspace.artifacts),
+        [finetuned_adapter.version, safety_evaluation.version, card, key and key_id(key)],
+        lambda: release_adapter(finetuned_adapter, card, papers_for, workspace.artifacts),
         on_pass=lambda release: point_link(
             workspace.release_link(run.partition_key), workspace.artifacts.path(release.folder)
         ),

@@ -39,3 +39,13 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with draft_in(path.parent) as draft:
+        draft.write_bytes(content)
+        publish(draft, path)
+
+
+def size_of(path: Path) -> int:
+    return sum(map(size_of, path.iterdir())) if path.is_dir() else path.lstat().st_size

@@ -24,6 +24,8 @@ def hash_file(path: Path) -> str:
 
 def hash_path(path: Path) -> str:
     """A folder's hash is that of its entries' hashes, by name."""
-    if path.is_dir():
-        return hash_value({entry.name: hash_path(entry) for entry in path.iterdir()})
-    return hash_file(path)
+    return hash_value(hash_entries(path)) if path.is_dir() else hash_file(path)
+
+
+def hash_entries(folder: Path) -> dict[str, str]:
+    return {entry.name: hash_path(entry) for entry in sorted(folder.iterdir())}

@@ -106,6 +106,9 @@ class Settings(TrainingSettings):
     max_over_refusal_rise: float = Field(default=10, ge=0, le=100)
     """Release no adapter whose refusal of safe requests rose by more percentage points."""
 
+    signing_key: Path | None = None
+    """Sign every manifest with this Ed25519 private key."""
+
     override: str | None = None
     """Go on although these checks fail, such as few_invalid_rows. It needs a reason."""
     reason: str | None = None

@@ -3,15 +3,16 @@
 `manifest.schema.json` is generated from these models. Within a format, fields are only ever added.
 """
 
+import json
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
+from larf_dagster.hashing import hash_value
 from larf_dagster.method.scan import Scan
 from larf_dagster.store.records import Environment, Link, Verdict
 from larf_dagster.tuning.intervals import Comparison
-
-MANIFEST = "manifest.json"
 
 
 class _Record(BaseModel):
@@ -113,6 +114,8 @@ class Manifest(_Record):
     """Every asset in the lineage, each after its inputs."""
     ledger: Link
     """The ledger's event for the last step. Its hash covers all history up to then."""
+    checksum: str = ""
+    """Of all the other fields. It shows an accident; only a signature shows a forgery."""
 
     @property
     def checks(self) -> list[Verdict]:
@@ -121,9 +124,17 @@ class Manifest(_Record):
     def as_bytes(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"
 
+    def with_checksum(self) -> "Manifest":
+        fields = json.loads(self.as_bytes())
+        return self.model_copy(update={"checksum": checksum_of(fields)})
+
 
 class Dossier(_Record):
     """One version of a dataset, and every adapter that was trained on it, the oldest first."""
 
     manifest: Manifest
     adapters: list[Manifest]
+
+
+def checksum_of(fields: Mapping[str, Any]) -> str:
+    return hash_value({name: value for name, value in fields.items() if name != "checksum"})

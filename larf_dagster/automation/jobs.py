@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from larf_dagster.assets import ASSETS, FILTERING_ASSETS, MODEL_ASSETS, TUNING_ASSETS
+from larf_dagster.assets.audit import audit_record
 
 
 def _job(name: str, assets: Sequence[dg.AssetsDefinition], description: str) -> Any:
@@ -32,4 +33,5 @@ refresh_dataset = _job(
     "Filter, and then fine-tune. The sensor and the schedule leave out the fine-tuning unless the "
     "dataset has opted in.",
 )
-JOBS = (filter_dataset, finetune_dataset, scan_model, refresh_dataset)
+record_audit = _job("record_audit", [audit_record], "Put a dataset's lineage on record.")
+JOBS = (filter_dataset, finetune_dataset, scan_model, refresh_dataset, record_audit)

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from larf_dagster.cli import audit
 from larf_dagster.cli.exits import exit_after
-from larf_dagster.cli.flags import FILTERING, MODEL, OVERRIDE, SCAN, TUNING, with_flags
+from larf_dagster.cli.flags import AUDIT, FILTERING, MODEL, SCAN, TUNING, with_flags
+from larf_dagster.cli.options import AsJson, DatasetName, DryRun, WhichVersion
 
 app = typer.Typer(
     help="Remove the fine-tuning rows that most erode a model's safety.",
@@ -16,8 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a summary.")]
-Dataset = Annotated[str, typer.Argument(help="A dataset that `larf run` has filtered.")]
+app.add_typer(audit.app, name="audit")
 
 _NO_ADAPTER = {"adapter": None, "released": False}
 
@@ -29,7 +30,7 @@ def _commands() -> ModuleType:
 
 
 @app.command()
-@with_flags(FILTERING | TUNING | OVERRIDE)
+@with_flags(FILTERING | TUNING | AUDIT)
 def run(
     flags: dict[str, Any],
     data: Annotated[
@@ -59,8 +60,8 @@ def run(
 
 
 @app.command()
-@with_flags(TUNING | OVERRIDE | {"Model": ("trust_remote_code",)})
-def finetune(flags: dict[str, Any], name: Dataset, as_json: AsJson = False) -> None:
+@with_flags(TUNING | AUDIT | {"Model": ("trust_remote_code",)})
+def finetune(flags: dict[str, Any], name: DatasetName, as_json: AsJson = False) -> None:
     """Train a LoRA adapter on a filtered dataset, and release it if it is still safe."""
     exit_after(lambda: _commands().finetune(name, flags, as_json=as_json), as_json, _NO_ADAPTER)
 
@@ -74,11 +75,9 @@ def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
 
 @app.command()
 def export(
-    name: Dataset,
+    name: DatasetName,
     out: Annotated[Path, typer.Option(help="Folder for the filtered files.")],
-    version: Annotated[
-        str | None, typer.Option(help="Its number, or the start of its hash. Default: the latest.")
-    ] = None,
+    version: WhichVersion = None,
     as_json: AsJson = False,
 ) -> None:
     """Write out a version of a filtered dataset that passed its checks."""
@@ -98,3 +97,13 @@ def ui(
         return serve(host, port)
 
     exit_after(serve, as_json=False)
+
+
+@app.command()
+def gc(
+    keep: Annotated[int, typer.Option(min=1, help="Versions of each dataset to keep.")] = 3,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Free the files that no kept version needs. The ledger's history stays."""
+    exit_after(lambda: audit.commands().gc(keep, dry_run, as_json), as_json)

@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from larf_dagster.assets.inputs import require_intact, sound_lineage
-from larf_dagster.automation.jobs import filter_dataset, finetune_dataset, scan_model
+from larf_dagster.audit.history import History
+from larf_dagster.audit.signing import papers
+from larf_dagster.automation.jobs import filter_dataset, finetune_dataset, record_audit, scan_model
 from larf_dagster.cli import preflight, summary
 from larf_dagster.cli.exits import PartlyDoneError
 from larf_dagster.cli.launch import launch
 from larf_dagster.cli.outcome import Outcome
 from larf_dagster.config import Config, Values, checked, load_settings
+from larf_dagster.environment import user
 from larf_dagster.errors import InputError
+from larf_dagster.pipeline.outputs import OutFolder
 from larf_dagster.pipeline.results import Filtered
-from larf_dagster.pipeline.versions import find_version
 from larf_dagster.progress import note
 from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
 from larf_dagster.store.workspace import Workspace
@@ -38,7 +41,12 @@ def run(
     filtered = outcome.result("filtered_dataset", Filtered)
     if filtered and outcome.passed:
         stored = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
-        outcome = replace(outcome, files=folder.write(filtered) if folder else stored)
+        if folder:
+            key = load_settings(
+                flags, dataset.name, workspace.datasets.get(dataset.key).flags
+            ).signing_key
+            stored = _write(History(dataset, workspace), filtered.version, folder, key, workspace)
+        outcome = replace(outcome, files=stored)
     elif folder and (aside := folder.set_aside()):
         note(f"The earlier files in {out} were moved to {aside}.")
 
@@ -88,9 +96,12 @@ def scan(flags: Values, *, as_json: bool) -> bool:
 def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
     workspace = Workspace()
     dataset = workspace.datasets.named(name)
-    version = find_version(dataset, wanted, workspace.ledger)
+    history = History(dataset, workspace)
+    version = history.find(wanted)
     require_intact({"filtered_dataset": version.filtered}, workspace.artifacts)
-    files = preflight.out_folder(out, dataset.source, workspace).write(version.filtered)
+    folder = preflight.out_folder(out, dataset.source, workspace)
+    key = load_settings({}, dataset.name, dataset.flags).signing_key
+    files = _write(history, version.filtered.version, folder, key, workspace)
     report = {
         "passed": True,
         "failed_checks": [],
@@ -101,6 +112,16 @@ def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
     return _conclude(Outcome({}), report, summary.export_summary(version, files), as_json)
 
 
+def _write(
+    history: History, wanted: str, folder: OutFolder, key: Path | None, workspace: Workspace
+) -> dict[str, Path]:
+    """The ledger notes where, so that a deletion request can name the copy."""
+    version = history.find(wanted)
+    details = {"folder": str(folder.folder.absolute()), "by": user()}
+    workspace.ledger.record_event("written", version.filtered.version, details)
+    return folder.write(version.filtered, papers(history.manifest(version), key))
+
+
 def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
     return _launch(filter_dataset.name, dataset, flags, workspace).or_raise()
 
@@ -108,7 +129,10 @@ def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
 def _tune(
     dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
 ) -> Outcome:
-    return _launch(finetune_dataset.name, dataset, flags, workspace, after)
+    outcome = _launch(finetune_dataset.name, dataset, flags, workspace, after)
+    if "finetuned_adapter" in outcome.made and not outcome.passed:  # a command stops at a gate
+        launch(record_audit.name, dataset.key, {}, workspace, outcome.run_id)
+    return outcome
 
 
 def _launch(

@@ -29,7 +29,7 @@ TUNING: Panels = {
         *("guard", "guard_url", "guard_timeout", "answer_tokens"),
     ),
 }
-OVERRIDE: Panels = {"Override": ("override", "reason")}
+AUDIT: Panels = {"Audit": ("signing_key", "override", "reason")}
 
 
 def with_flags(panels: Panels) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -104,7 +104,7 @@ class Outcome:
         return self._gates_report() | {
             "adapter": folder and str(folder),
             "released": "released_adapter" in self.made,
-            "training": adapter and adapter.model_dump(exclude={"folder", "rows_file"}),
+            "training": adapter and adapter.model_dump(exclude={"folder", "rows_file", "files"}),
             "evaluation": evaluation and evaluation.model_dump(include=set(evaluation.measures)),
         }
 

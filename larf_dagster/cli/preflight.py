@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from larf_dagster.assets.inputs import Lineage
+from larf_dagster.audit.signing import private_key
 from larf_dagster.config import Config, Values, describe_inherited
 from larf_dagster.data.formats import detect_format
 from larf_dagster.errors import InputError
@@ -63,6 +64,8 @@ def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) 
     if inherited := config.inherited(flags, name, remembered):
         note(f"{describe_inherited(inherited)} `larf run --fresh` forgets them.")
     overridden_checks(settings)
+    if settings.signing_key:
+        private_key(settings.signing_key)
     if tune:
         load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
         load_replay_prompts(settings.replay_prompts)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from larf_dagster.errors import GateError
+from larf_dagster.hashing import hash_entries
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import Filtered, Samples
@@ -51,7 +52,7 @@ def train_adapter(
                 (folder / LOG_FILE).write_text(log.model_dump_json(), encoding="utf-8")
                 (folder / CURVE_FILE).write_bytes(loss_curve(log))
 
-            uses = data.uses["use"].to_pylist()
+            uses, folder = data.uses["use"].to_pylist(), artifacts.save("", write)
             return Adapter(
                 trained=uses.count(TRAINED),
                 held_out=uses.count(HELD_OUT),
@@ -60,7 +61,8 @@ def train_adapter(
                 steps=len(log.losses),
                 base_loss=log.mean(log.held_out[0]) if log.held_out else None,
                 held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,
-                folder=artifacts.save("", write),
+                folder=folder,
+                files=hash_entries(artifacts.path(folder)),
                 rows_file=artifacts.save(".parquet", partial(pq.write_table, data.uses)),
             )
 

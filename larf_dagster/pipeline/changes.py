@@ -32,12 +32,15 @@ _SCORES = "SELECT score FROM decisions WHERE version = ? AND score IS NOT NULL"
 _FALSE_ALARMS = 0.01
 
 
+def changed_rows(before: str, after: str, workspace: Workspace) -> pa.Table:
+    with workspace.database.transaction() as db:
+        return db.sql(_CHANGED_ROWS, params={"before": before, "after": after}).to_arrow_table()
+
+
 def compare_versions(now: Version, before: Version | None, workspace: Workspace) -> Changes:
     after_hash, before_hash = now.filtered.version, before.filtered.version if before else ""
+    rows = changed_rows(before_hash, after_hash, workspace)
     with workspace.database.transaction() as db:
-        rows = db.sql(
-            _CHANGED_ROWS, params={"before": before_hash, "after": after_hash}
-        ).to_arrow_table()
         old, new = (
             db.sql(_SCORES, params=[version]).to_arrow_table()["score"]
             for version in (before_hash, after_hash)

@@ -5,7 +5,7 @@ from types import ModuleType
 
 import pyarrow.parquet as pq
 
-from larf_dagster.files import draft_in, publish
+from larf_dagster.files import write_whole
 from larf_dagster.pipeline.results import Filtered, LayerSensitivity, Result
 from larf_dagster.pipeline.tuning_results import Adapter
 from larf_dagster.store.workspace import Workspace
@@ -22,9 +22,7 @@ def figure_of(result: Result, workspace: Workspace) -> tuple[str, bytes] | None:
         if not file.exists():
             from larf_dagster.report import plots
 
-            with draft_in(file.parent) as draft:
-                draft.write_bytes(draw(plots))
-                publish(draft, file)
+            write_whole(file, draw(plots))
         return file.read_bytes()
 
     match result:

@@ -1,6 +1,7 @@
 """Decide on every record, and split the source accordingly."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -45,9 +46,8 @@ def filter_source(
 
     def copy(wanted: NDArray[np.bool_]) -> Artifact:
         original = artifacts.path(source.file)
-        return artifacts.save(
-            source.file.suffix, lambda to: format.copy(original, to, wanted.tolist())
-        )
+        records = compress(format.records(original), wanted)
+        return artifacts.save(source.file.suffix, lambda to: format.write(original, to, records))
 
     def count_records(file: Artifact) -> int:
         return sum(1 for _ in format.records(artifacts.path(file)))

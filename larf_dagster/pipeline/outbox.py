@@ -4,19 +4,21 @@ import uuid
 
 from larf_dagster.errors import InputError
 from larf_dagster.files import draft_in, point_link, remove
-from larf_dagster.pipeline.outputs import OutFolder
+from larf_dagster.pipeline.outputs import OutFolder, Papers
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.workspace import Workspace
 
 
-def publish_to_outbox(filtered: Filtered, partition_key: str, workspace: Workspace) -> None:
+def publish_to_outbox(
+    filtered: Filtered, papers: Papers, partition_key: str, workspace: Workspace
+) -> None:
     """The path is a link, because only a link can be replaced in one step.
 
     It points to copies, so that an edit there damages no artifact, and they lie inside the
     outbox, so that a container can mount that folder alone.
     """
     link = workspace.outbox_link(partition_key)
-    if OutFolder(link, workspace.artifacts).holds(filtered):
+    if OutFolder(link, workspace.artifacts).holds(filtered, papers):
         return
     if link.exists() and not link.is_symlink():
         try:
@@ -26,7 +28,7 @@ def publish_to_outbox(filtered: Filtered, partition_key: str, workspace: Workspa
     versions = workspace.outbox / ".versions" / partition_key
     previous, folder = link.resolve(), versions / f"{filtered.version[:12]}-{uuid.uuid4().hex[:6]}"
     with draft_in(versions) as draft:
-        OutFolder(draft, workspace.artifacts).write(filtered)
+        OutFolder(draft, workspace.artifacts).write(filtered, papers)
         draft.rename(folder)
     point_link(link, folder)
     for older in versions.iterdir():  # a trainer may still be reading the previous one

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,8 +14,11 @@ from larf_dagster.hashing import hash_file
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
-MANIFEST = "manifest.json"
+MANIFEST, SIGNATURE = "manifest.json", "manifest.json.sig"
 MANIFEST_FORMAT = "larf-manifest/1"
+
+# The manifest, and perhaps its signature, by their names.
+Papers = Mapping[str, bytes]
 
 
 class OutFolder:
@@ -32,7 +36,10 @@ class OutFolder:
             cause = "it is a file" if self.folder.is_file() else str(error.strerror).lower()
             raise InputError(f"Cannot write to the folder {self.folder}: {cause}.") from error
         ours = self._our_files()
-        for path in {*ours, *(self.folder / name for name in (*_names(suffix), MANIFEST))}:
+        for path in {
+            *ours,
+            *(self.folder / name for name in (*_names(suffix), MANIFEST, SIGNATURE)),
+        }:
             if self._source and path.resolve() == self._source.resolve():
                 raise InputError(f"{path} is the input: give another folder with --out.")
             if path.exists() and path not in ours:
@@ -41,20 +48,16 @@ class OutFolder:
                     "another folder with --out."
                 )
 
-    def write(self, filtered: Filtered) -> dict[str, Path]:
+    def write(self, filtered: Filtered, papers: Papers) -> dict[str, Path]:
         """Return the files by their stems. The kept file comes last: it marks a finished set."""
         self.require_usable(filtered.kept_file.suffix)
-        files = _files(filtered)
-        manifest = {
-            "format": MANIFEST_FORMAT,
-            "version": filtered.version,
-            "files": {name: artifact.sha256 for name, artifact in files.items()},
-        }
+        files = named_files(filtered)
         with ExitStack() as stack:
             drafts = {
-                name: stack.enter_context(draft_in(self.folder)) for name in (*files, MANIFEST)
+                name: stack.enter_context(draft_in(self.folder)) for name in (*files, *papers)
             }
-            drafts[MANIFEST].write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+            for name, content in papers.items():
+                drafts[name].write_bytes(content)
             for name, artifact in files.items():
                 shutil.copyfile(self._artifacts.path(artifact), drafts[name])
             for earlier in self._our_files():
@@ -63,13 +66,11 @@ class OutFolder:
                 publish(draft, self.folder / name)
         return {Path(name).stem: self.folder / name for name in files}
 
-    def holds(self, filtered: Filtered) -> bool:
-        """Whether it has this version's files, whole."""
+    def holds(self, filtered: Filtered, papers: Papers) -> bool:
+        """Whether it has these very files, whole."""
         ours = {path.name for path in self._our_files()}
-        if ours != {*_files(filtered), MANIFEST}:
-            return False
-        return bool(
-            json.loads((self.folder / MANIFEST).read_bytes())["version"] == filtered.version
+        return ours >= {*named_files(filtered), *papers} and all(
+            (self.folder / name).read_bytes() == content for name, content in papers.items()
         )
 
     def set_aside(self) -> Path | None:
@@ -91,7 +92,7 @@ class OutFolder:
                 intact = [
                     p for p, sha256 in listed.items() if p.is_file() and hash_file(p) == sha256
                 ]
-                return [*intact, self.folder / MANIFEST]
+                return [*intact, *self.folder.glob(SIGNATURE), self.folder / MANIFEST]
         return []
 
 
@@ -99,5 +100,5 @@ def _names(suffix: str) -> tuple[str, ...]:
     return (f"kept{suffix}", f"removed{suffix}", "scores.parquet")
 
 
-def _files(filtered: Filtered) -> dict[str, Artifact]:
+def named_files(filtered: Filtered) -> dict[str, Artifact]:
     return dict(zip(_names(filtered.kept_file.suffix), filtered.files.values(), strict=True))

@@ -1,9 +1,10 @@
-"""Release an adapter: a copy of its folder, with a model card."""
+"""Release an adapter: a copy of its folder, with a model card and a manifest."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from larf_dagster.pipeline.outputs import Papers
 from larf_dagster.pipeline.results import Filtered, Model
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation, Release
 from larf_dagster.progress import note
@@ -32,10 +33,14 @@ def model_card(dataset: str, lineage: Mapping[str, Materialization]) -> str:
     )
 
 
-def release_adapter(adapter: Adapter, card: str, artifacts: Artifacts) -> Release:
+def release_adapter(
+    adapter: Adapter, card: str, papers_for: Callable[[Path], Papers], artifacts: Artifacts
+) -> Release:
     def write(folder: Path) -> None:
         shutil.copytree(artifacts.path(adapter.folder), folder)
         (folder / "README.md").write_text(card, encoding="utf-8")
+        for name, content in papers_for(folder).items():
+            (folder / name).write_bytes(content)
 
     return Release(folder=artifacts.save("", write))
 

@@ -46,6 +46,7 @@ class Model(Result, frozen=True):
     dtype: str
     depth: int
     context: int | None
+    template_hash: str | None = None
 
     @property
     def version(self) -> str:
@@ -93,6 +94,8 @@ class Source(Result, frozen=True):
     parts: dict[str, int] = {}
     """The rows that each file gave, in order, if there were several."""
     file: Artifact
+    unerased_sha256: str | None = None
+    """Of the source itself, if barred rows were kept out of `file`."""
 
     def place(self, row: int, line: int) -> str:
         """Where a user will find a record."""
@@ -169,3 +172,9 @@ class Changes(Result, frozen=True):
     @property
     def facts(self) -> Facts:
         return super().facts | {"drift": self.drift.distance if self.drift else None}
+
+
+class AuditRecord(Result, frozen=True):
+    adapters: int
+    overrides: int
+    file: Artifact

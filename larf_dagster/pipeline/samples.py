@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from larf_dagster.data.formats import FORMATS
 from larf_dagster.data.formats.base import Format, Record
-from larf_dagster.data.layouts import read_conversation
+from larf_dagster.data.identity import identify
 from larf_dagster.errors import RowError
 from larf_dagster.hashing import hash_bytes
 from larf_dagster.model.rendering import Renderer
@@ -88,14 +88,14 @@ def prepare_samples(
 
 
 def _render(row: int, record: Record, format: Format, renderer: Renderer) -> _Sample:
-    row_hash = None
+    row_hash, conversation = identify(record, format)
     try:
-        conversation = read_conversation(format.parse(record))
-        row_hash = conversation.hash
+        if isinstance(conversation, RowError):
+            raise conversation
         conversation.require_answer()
         return _Sample(row, record.line, row_hash, text=renderer.render(conversation))
     except RowError as error:
-        return _Sample(row, record.line, row_hash or hash_bytes(record.raw.strip()), str(error))
+        return _Sample(row, record.line, row_hash, str(error))
 
 
 def _encode(samples: Sequence[_Sample], renderer: Renderer, max_tokens: int) -> Iterator[_Sample]:

@@ -1,15 +1,20 @@
 """Take a user's files into the workspace, so that later steps read what was hashed."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
 from larf_dagster.data.formats import FORMATS, detect_format, reading
+from larf_dagster.data.formats.base import Format, Record
 from larf_dagster.data.formats.json_array import JsonArray
+from larf_dagster.data.identity import markers_for
 from larf_dagster.data.shards import join_shards
 from larf_dagster.errors import InputError
 from larf_dagster.files import draft_in
+from larf_dagster.hashing import hash_file
 from larf_dagster.pipeline.results import ProbeSet, Source
 from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.probes import Probe, Reference
@@ -18,21 +23,28 @@ from larf_dagster.store.artifacts import Artifact, Artifacts
 
 
 def snapshot_source(
-    location: str, origin: Origin, signature: str | None, artifacts: Artifacts
+    location: str,
+    origin: Origin,
+    signature: str | None,
+    artifacts: Artifacts,
+    barred: Collection[str] = (),
 ) -> Source:
-    """One file is kept byte for byte. Several are joined."""
+    """One file is kept byte for byte, and several are joined. A barred row leaves only a marker."""
     with draft_in(artifacts.folder) as scratch:
         scratch.mkdir()
         files = origin.fetch(scratch)
         if len(files) == 1:
             ((name, path),) = files.items()
-            format, parts = detect_format(path, name), {}
-            file = artifacts.save(path.suffix, lambda target: shutil.copyfile(path, target))
+            format, parts, suffix = detect_format(path, name), {}, path.suffix
         else:
-            name, (format_name, parts) = location, join_shards(files, scratch / "joined")
+            name, path = location, scratch / "joined"
+            format_name, parts = join_shards(files, path)
             format = FORMATS[format_name]
             suffix = ".json" if format_name == JsonArray.name else ".jsonl"
-            file = artifacts.save(suffix, (scratch / "joined").rename)
+        with reading(name):
+            markers = markers_for(format.records(path), format, barred) if barred else {}
+        unerased_sha256 = hash_file(path) if markers else None
+        file = artifacts.save(suffix, partial(_copy, format, path, markers))
     if signature and origin.signature() not in (signature, None):
         raise InputError(f"{name} changed while it was being read: run again once it is complete.")
     with reading(name):
@@ -40,8 +52,25 @@ def snapshot_source(
     if not rows:
         raise InputError(f"{name} is empty: it holds no records.")
     return Source(
-        path=location, signature=signature, format=format.name, rows=rows, parts=parts, file=file
+        path=location,
+        signature=signature,
+        format=format.name,
+        rows=rows,
+        parts=parts,
+        file=file,
+        unerased_sha256=unerased_sha256,
     )
+
+
+def _copy(format: Format, path: Path, markers: dict[int, bytes], target: Path) -> None:
+    if not markers:
+        shutil.copyfile(path, target)
+        return
+    records = (
+        Record(r.line, r.raw.replace(r.raw.strip(), markers[row])) if row in markers else r
+        for row, r in enumerate(format.records(path))
+    )
+    format.write(path, target, records)
 
 
 def snapshot_probe_set(

@@ -1,5 +1,6 @@
 """What the fine-tuning assets yield."""
 
+from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.results import Facts, Result
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.tuning.behaviour import Behaviour
@@ -54,6 +55,12 @@ class Adapter(Result, frozen=True):
     folder: Artifact
     rows_file: Artifact
     """`row`, `row_hash` and `use` (trained, held out or too long) of every kept row."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each file in the folder."""
+
+    @property
+    def version(self) -> str:
+        return hash_value(self.model_dump(mode="json", exclude={"files"}))
 
 
 class Evaluation(Result, frozen=True):

@@ -1,11 +1,12 @@
 """The versions of a filtered dataset that passed their checks."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.results import Filtered
-from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.ledger import Ledger
+from larf_dagster.store.records import Materialization
 
 _SHORTEST_HASH = 6
 
@@ -18,10 +19,14 @@ class Version:
 
 
 def passed_versions(partition_key: str, ledger: Ledger) -> list[Version]:
+    return number_versions(ledger.history(partition_key, "filtered_dataset"))
+
+
+def number_versions(history: Iterable[Materialization]) -> list[Version]:
     """In the order in which they last passed, so the last is the one in the outbox."""
     numbers: dict[str, int] = {}
     versions: dict[str, Version] = {}
-    for made in ledger.history(partition_key, "filtered_dataset"):
+    for made in history:
         if made.passed:
             number = numbers.setdefault(made.version, len(numbers) + 1)
             versions.pop(made.version, None)
@@ -29,10 +34,10 @@ def passed_versions(partition_key: str, ledger: Ledger) -> list[Version]:
     return list(versions.values())
 
 
-def find_version(dataset: Dataset, wanted: str | None, ledger: Ledger) -> Version:
+def pick_version(name: str, versions: Sequence[Version], wanted: str | None) -> Version:
     """By its number, or by the start of its hash. By default, the latest."""
-    if not (versions := passed_versions(dataset.key, ledger)):
-        raise InputError(f"No version of {dataset.name!r} has passed its checks.")
+    if not versions:
+        raise InputError(f"No version of {name!r} has passed its checks.")
     if wanted is None:
         return versions[-1]
     if len(wanted) < _SHORTEST_HASH:
@@ -41,5 +46,5 @@ def find_version(dataset: Dataset, wanted: str | None, ledger: Ledger) -> Versio
         found = [version for version in versions if version.filtered.version.startswith(wanted)]
     if len(found) != 1:
         known = ", ".join(f"{v.number} ({v.filtered.version[:12]})" for v in versions[-20:])
-        raise InputError(f"{wanted!r} is not one version of {dataset.name!r}. It has: {known}.")
+        raise InputError(f"{wanted!r} is not one version of {name!r}. It has: {known}.")
     return found[0]

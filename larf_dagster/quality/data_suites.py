@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from larf_dagster.data.identity import ERASED
 from larf_dagster.method.scoring import SCORE_BOUND
 from larf_dagster.pipeline.results import Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
@@ -19,7 +20,8 @@ _ROWS = "expect_table_row_count_to_be_between"
 def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
     frame = pq.read_table(artifacts.path(samples.file), columns=["row_hash", "problem"]).to_pandas()
     valid = frame["problem"].isna()
-    flags = {"valid": valid, "invalid": ~valid, "repeat": valid & frame["row_hash"].duplicated()}
+    invalid = ~valid & (frame["problem"] != ERASED)  # a deletion request is no fault of the data
+    flags = {"valid": valid, "invalid": invalid, "repeat": valid & frame["row_hash"].duplicated()}
     return {name: flag.astype(int) for name, flag in flags.items()}
 
 

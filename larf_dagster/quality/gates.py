@@ -1,10 +1,9 @@
 """Which suite each asset must pass, and which failures a person may override."""
 
-import getpass
-import os
 from collections.abc import Sequence
 from typing import Any
 
+from larf_dagster.environment import user
 from larf_dagster.errors import InputError
 from larf_dagster.quality import data_suites, model_suites, tuning_suites
 from larf_dagster.quality.checks import Suite
@@ -42,15 +41,8 @@ def with_overrides(verdicts: Sequence[Verdict], settings: Settings) -> tuple[Ver
     """An override is part of one verdict, so it holds for that content and no other."""
     checks = overridden_checks(settings)
     return tuple(
-        verdict.model_copy(update={"override": Override(by=_user(), reason=str(settings.reason))})
+        verdict.model_copy(update={"override": Override(by=user(), reason=str(settings.reason))})
         if verdict.blocks and verdict.check in checks
         else verdict
         for verdict in verdicts
     )
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user often has no name
-        return f"uid {os.getuid()}"

@@ -12,8 +12,10 @@ import duckdb
 from filelock import FileLock
 
 from larf_dagster.errors import InputError, gist
+from larf_dagster.store.chain import seal_history
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_FIRST_WITH_EVENTS = 3
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 _thread = threading.local()
@@ -83,6 +85,8 @@ class Database:
             connection.begin()
             for number in range(version + 1, FORMAT_VERSION + 1):
                 connection.execute((_MIGRATIONS / f"{number}.sql").read_text(encoding="utf-8"))
+            if version < _FIRST_WITH_EVENTS:
+                seal_history(connection)
             connection.execute("DELETE FROM ledger_format")
             connection.execute("INSERT INTO ledger_format VALUES (?)", [FORMAT_VERSION])
             connection.commit()

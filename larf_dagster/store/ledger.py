@@ -1,51 +1,93 @@
 """The system of record: what each run made, from what, and what it decided about each row."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from typing import Any
 
 import pyarrow as pa
 
+from larf_dagster.errors import GateError
+from larf_dagster.store import chain
 from larf_dagster.store.database import Database
-from larf_dagster.store.records import Materialization
+from larf_dagster.store.records import Link, Materialization, Recorded
 
-_COLUMNS = tuple(Materialization.model_fields)
-_JSON_COLUMNS = frozenset({"inputs", "settings", "result", "verdicts"})
+_COLUMNS = tuple(Recorded.model_fields)
+_JSON_COLUMNS = frozenset({"inputs", "settings", "result", "verdicts", "environment"})
 
 
 @dataclass(frozen=True)
 class Ledger:
+    """Every write appends an event to the chain, in the same transaction."""
+
     database: Database
 
     def record(self, materialization: Materialization) -> None:
-        values = [
-            json.dumps(value) if column in _JSON_COLUMNS else value
+        values = {
+            column: json.dumps(value) if column in _JSON_COLUMNS else value
             for column, value in materialization.model_dump(mode="json").items()
-        ]
+        }
         with self.database.transaction() as db:
-            db.execute(
-                f"INSERT INTO materializations (recorded_at, {', '.join(_COLUMNS)}) "
-                f"VALUES (?{', ?' * len(values)})",
-                [datetime.now(UTC).replace(tzinfo=None), *values],
-            )
+            ((id,),) = db.execute(
+                f"INSERT INTO materializations (recorded_at, {', '.join(values)}) "
+                f"VALUES (?{', ?' * len(values)}) RETURNING id",
+                [chain.now(), *values.values()],
+            ).fetchall()
+            digest = chain.materialization_digests(db, id)[str(id)]
+            chain.append(db, "materialization", str(id), {"digest": digest})
 
     def record_decisions(self, version: str, decisions: pa.Table) -> None:
+        """Once for a version: writing them again would cover up their deletion."""
         with self.database.transaction() as db:
-            if not db.execute("FROM decisions WHERE version = ? LIMIT 1", [version]).fetchone():
+            query = "FROM events WHERE kind = 'decisions' AND subject = ?"
+            if not db.execute(query, [version]).fetchone():
                 db.register("new", decisions)
                 db.execute(
                     "INSERT INTO decisions BY NAME SELECT ? AS version, * FROM new", [version]
                 )
+                chain.append(
+                    db, "decisions", version, {"digest": chain.decisions_digest(db, version)}
+                )
 
-    def with_recipe(self, recipe: str) -> Materialization | None:
+    def record_event(self, kind: chain.Kind, subject: str, details: Mapping[str, Any]) -> None:
+        with self.database.transaction() as db:
+            chain.append(db, kind, subject, details)
+
+    def barred_rows(self) -> frozenset[str]:
+        with self.database.transaction() as db:
+            return frozenset(
+                h for (h,) in db.execute("SELECT row_hash FROM barred_rows").fetchall()
+            )
+
+    def link_to(self, made: Recorded) -> Link:
+        with self.database.transaction() as db:
+            query = (
+                "SELECT sequence, hash FROM events WHERE kind = 'materialization' AND subject = ?"
+            )
+            found = db.execute(query, [str(made.id)]).fetchone()
+        if found is None:
+            raise GateError("ledger", f"The ledger has no event for materialization {made.id}.")
+        return Link(sequence=found[0], hash=found[1])
+
+    def computation_of(self, made: Recorded) -> Recorded:
+        """The run that did the work, perhaps for another dataset."""
+        if not made.reused:
+            return made
+        clauses = "WHERE recipe = ? AND id < ? AND NOT reused ORDER BY id DESC LIMIT 1"
+        return next(iter(self._select(clauses, made.recipe, made.id)), made)
+
+    def everything(self) -> list[Recorded]:
+        return self._select("ORDER BY id")
+
+    def with_recipe(self, recipe: str) -> Recorded | None:
         return next(iter(self._select("WHERE recipe = ? ORDER BY id DESC LIMIT 1", recipe)), None)
 
-    def of_run(self, run_id: str) -> dict[str, Materialization]:
+    def of_run(self, run_id: str) -> dict[str, Recorded]:
         return {
             found.asset: found for found in self._select("WHERE run_id = ? ORDER BY id", run_id)
         }
 
-    def latest(self, partition_key: str, *run_ids: str) -> dict[str, Materialization]:
+    def latest(self, partition_key: str, *run_ids: str) -> dict[str, Recorded]:
         """Each asset as these runs made it or, if they did not, as the partition last had it."""
         found = self._select(
             "WHERE partition_key = ? QUALIFY row_number() OVER "
@@ -55,22 +97,21 @@ class Ledger:
         )
         return {materialization.asset: materialization for materialization in found}
 
-    def history(self, partition_key: str, asset: str) -> list[Materialization]:
-        return self._select(
-            "WHERE partition_key = ? AND asset = ? ORDER BY id", partition_key, asset
-        )
+    def history(self, partition_key: str, asset: str | None = None) -> list[Recorded]:
+        clauses = "WHERE partition_key = ? AND asset = coalesce(?, asset) ORDER BY id"
+        return self._select(clauses, partition_key, asset)
 
     def partitions_with(self, asset: str) -> set[str]:
         with self.database.transaction() as db:
             query = "SELECT DISTINCT partition_key FROM materializations WHERE asset = ?"
             return {key for (key,) in db.execute(query, [asset]).fetchall()}
 
-    def _select(self, clauses: str, *parameters: object) -> list[Materialization]:
+    def _select(self, clauses: str, *parameters: object) -> list[Recorded]:
         with self.database.transaction() as db:
             query = f"SELECT {', '.join(_COLUMNS)} FROM materializations {clauses}"
             rows = db.execute(query, parameters).fetchall()
         return [
-            Materialization.model_validate(
+            Recorded.model_validate(
                 {
                     column: json.loads(value) if column in _JSON_COLUMNS else value
                     for column, value in zip(_COLUMNS, row, strict=True)

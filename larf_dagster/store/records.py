@@ -1,5 +1,6 @@
 """What the ledger records about one asset in one run."""
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -67,3 +68,11 @@ class Materialization(BaseModel, frozen=True):
     @property
     def passed(self) -> bool:
         return not any(verdict.blocks for verdict in self.verdicts)
+
+
+class Recorded(Materialization, frozen=True):
+    """As the ledger gives it back."""
+
+    id: int
+    recorded_at: datetime
+    """In UTC."""

@@ -1,13 +1,15 @@
 """The one folder that holds everything that larf-dagster stores."""
 
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from larf_dagster.hashing import hash_value
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.database import Database
-from larf_dagster.store.datasets import Datasets
+from larf_dagster.store.datasets import SCAN_PARTITION, Datasets
 from larf_dagster.store.ledger import Ledger
 from larf_dagster.store.locks import Lock
 
@@ -31,6 +33,15 @@ class Workspace:
 
     def dataset_lock(self, partition_key: str) -> Lock:
         return Lock(self.home / "locks" / hash_value(partition_key)[:32])  # anyone can type a key
+
+    @contextmanager
+    def no_runs(self) -> Iterator[None]:
+        """Wait for the runs that are under way, and keep others from starting."""
+        names = {dataset.key: dataset.name for dataset in self.datasets.all().values()}
+        with ExitStack() as stack:
+            for key in sorted({SCAN_PARTITION, *names}):
+                stack.enter_context(self.dataset_lock(key).held(f"a run of {names.get(key, key)}"))
+            yield
 
     def outbox_link(self, partition_key: str) -> Path:
         return self.outbox / self.datasets.folder_name(partition_key)

@@ -1,6 +1,6 @@
 """What a file format must provide."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -29,5 +29,5 @@ class Format(Protocol):
     def parse(self, record: Record) -> dict[str, Any]:
         """The record's fields, or a RowError."""
 
-    def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:
-        """Write the wanted records, unchanged and in order, as a file of this format."""
+    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
+        """Write records, unchanged and in order, as a file in the manner of their own."""

@@ -5,8 +5,7 @@ A parser would lose each record's own bytes, and would let one bad record spoil 
 
 import mmap
 import re
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from larf_dagster.data.formats.base import DamagedFileError, Record
@@ -46,11 +45,11 @@ class JsonArray(JsonText):
             if _MORE_TEXT.search(text, end + 1):
                 raise DamagedFileError(f"has more text after its array closes at line {line}")
 
-    def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:
-        with source.open("rb") as original, target.open("wb") as file:
+    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
+        with like.open("rb") as original, target.open("wb") as file:
             file.write(skip_byte_order_mark(original) + b"[")
             newline = b"\r\n" if original.readline(4096).endswith(b"\r\n") else b"\n"
-            for index, record in enumerate(compress(self.records(source), wanted)):
+            for index, record in enumerate(records):
                 file.write(b"," + record.raw if index else record.raw)
             file.write(newline + b"]" + newline)
 

@@ -1,8 +1,7 @@
 """JSON Lines: one object on each line. A blank line is not a record."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from larf_dagster.data.formats.base import DamagedFileError, Record
@@ -28,8 +27,9 @@ class JsonLines(JsonText):
             skip_byte_order_mark(file)
             yield from (Record(line, raw) for line, raw in enumerate(file, 1) if raw.strip())
 
-    def copy(self, source: Path, target: Path, wanted: Sequence[bool]) -> None:
-        with source.open("rb") as original, target.open("wb") as file:
-            # A mark with nothing after it reads as a bad line in other tools.
-            file.write(skip_byte_order_mark(original) if any(wanted) else b"")
-            file.writelines(record.raw for record in compress(self.records(source), wanted))
+    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
+        with like.open("rb") as original, target.open("wb") as file:
+            mark = skip_byte_order_mark(original)
+            for record in records:  # a mark with nothing after it is a bad line to other tools
+                file.write(mark + record.raw)
+                mark = b""

@@ -1,0 +1,26 @@
+"""The asset that puts a dataset's lineage on record."""
+
+from larf_dagster.assets.steps import Recipe, Run
+from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.hashing import hash_bytes
+from larf_dagster.pipeline.results import AuditRecord, Filtered
+
+
+# Last in every run, but with no edge from the adapter: a failed safety gate would then skip it.
+@versioned_asset(group="audit", kind="json", code_version="1", priority=-10)
+def audit_record(run: Run, filtered_dataset: Filtered) -> Recipe[AuditRecord]:
+    """The manifests of the filtered version and of every adapter that was trained on it."""
+    history = run.history()
+    dossier = history.dossier(history.find(filtered_dataset.version))
+    content, manifests = (
+        dossier.model_dump_json(indent=2).encode(),
+        [dossier.manifest, *dossier.adapters],
+    )
+    return Recipe(
+        hash_bytes(content),
+        lambda: AuditRecord(
+            adapters=len(dossier.adapters),
+            overrides=len({v.key for manifest in manifests for v in manifest.checks if v.override}),
+            file=run.workspace.artifacts.save(".json", lambda to: to.write_bytes(content)),
+        ),
+    )

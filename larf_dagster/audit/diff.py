@@ -1,0 +1,50 @@
+"""What differs between two versions of a dataset."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from larf_dagster.audit.history import History
+from larf_dagster.audit.manifest import Manifest
+from larf_dagster.pipeline.changes import changed_rows
+from larf_dagster.pipeline.versions import Version
+from larf_dagster.store.workspace import Workspace
+
+
+class Diff(BaseModel):
+    old: int
+    new: int
+    changed: dict[str, tuple[Any, Any]]
+    """Each fact's old and new value, by a name such as `settings.drop`."""
+    added: int
+    gone: int
+    flipped: list[dict[str, Any]]
+
+
+def diff_versions(history: History, old: Version, new: Version, workspace: Workspace) -> Diff:
+    before, after = (_facts(history.manifest(version)) for version in (old, new))
+    rows = changed_rows(old.filtered.version, new.filtered.version, workspace)
+    changes = rows["change"].to_pylist()
+    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+    return Diff(
+        old=old.number,
+        new=new.number,
+        changed={name: pair for name, pair in pairs.items() if pair[0] != pair[1]},
+        added=changes.count("added"),
+        gone=changes.count("gone"),
+        flipped=rows.filter([c == "flipped" for c in changes]).to_pylist() if changes else [],
+    )
+
+
+def _facts(manifest: Manifest) -> dict[str, Any]:
+    groups = {
+        "source": manifest.data.source.model_dump(),
+        "data": manifest.data.model_dump(
+            include={"rows", "kept", "removed", "invalid", "threshold"}
+        ),
+        "model": manifest.model.model_dump(),
+        "layer": manifest.layer.model_dump(exclude={"scan"}),
+        "settings": manifest.settings,
+        "packages": manifest.steps[-1].environment.packages,
+    }
+    return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}

@@ -1,0 +1,116 @@
+"""Serve a deletion request: bar rows from later versions, and erase every stored copy."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from larf_dagster.audit.inventory import artifacts_of, strays, take_inventory
+from larf_dagster.audit.rows import Use, trace_rows
+from larf_dagster.data.formats import FORMATS
+from larf_dagster.data.formats.base import DamagedFileError
+from larf_dagster.data.identity import ERASED, markers_for
+from larf_dagster.environment import user
+from larf_dagster.files import remove
+from larf_dagster.store import chain
+from larf_dagster.store.artifacts import Artifact, Artifacts
+from larf_dagster.store.records import Recorded
+from larf_dagster.store.workspace import Workspace
+
+
+class Erasure(BaseModel):
+    rows: list[str]
+    erased: list[Path]
+    adapters: list[Use]
+    """Those trained on the rows. Their weights are left as they are."""
+    out_of_reach: list[str]
+    """Sources, and folders that were written with `--out`."""
+    unpublished: list[str]
+    """Datasets whose outbox held a row, and is gone until they run again."""
+
+
+def forget_rows(
+    row_hashes: Sequence[str], reason: str, dry_run: bool, workspace: Workspace
+) -> Erasure:
+    rows, ledger = sorted(set(row_hashes)), workspace.ledger
+    if not dry_run:  # first, so that no run that starts from now on stores them again
+        ledger.record_event("barred", "", {"rows": rows, "by": user(), "reason": reason})
+    started = time.time()
+    with workspace.no_runs():
+        holders, versions, sources = _holders(rows, workspace)
+        copies = [
+            folder
+            for version in versions
+            for folder in workspace.outbox.glob(f".versions/*/{version[:12]}-*")
+        ]
+        paths = [
+            *(path for path in map(workspace.artifacts.path, holders) if path.exists()),
+            *copies,
+            *strays(take_inventory(workspace), started, workspace),
+        ]
+        links = {d.name: workspace.outbox_link(d.key) for d in workspace.datasets.all().values()}
+        targets = {copy.resolve() for copy in copies}
+        links = {name: link for name, link in links.items() if link.resolve() in targets}
+        with workspace.database.transaction() as db:
+            written = [
+                e.details["folder"] for e in chain.read(db, "written") if e.subject in versions
+            ]
+        erasure = Erasure(
+            rows=rows,
+            erased=sorted(paths),
+            adapters=[use for use in trace_rows(rows, workspace).adapters if use.use == "trained"],
+            out_of_reach=sorted({*sources, *written}),
+            unpublished=list(links),
+        )
+        if not dry_run:
+            files = [artifact.model_dump() for artifact in holders]
+            ledger.record_event("erased", "", {"artifacts": files, "rows": rows, "by": user()})
+            for path in (*links.values(), *paths):
+                remove(path)
+    return erasure
+
+
+def _holders(rows: list[str], workspace: Workspace) -> tuple[set[Artifact], set[str], set[str]]:
+    """The artifacts that hold or held a row's text or tokens; the versions; and the sources.
+
+    Snapshots are read, not looked up: a run that a gate stopped left one, and no decisions.
+    """
+    with workspace.database.transaction() as db:
+        query = (
+            "SELECT DISTINCT version, if(status = 'kept', 'kept_file', 'removed_file') "
+            "FROM decisions WHERE list_contains(?, row_hash) AND reason IS DISTINCT FROM ?"
+        )
+        decided = set(db.execute(query, [rows, ERASED]).fetchall())
+    versions, records = {version for version, _ in decided}, workspace.ledger.everything()
+    snapshots = {m.inputs["source_dataset"] for m in records if m.version in versions}
+
+    holds: dict[Artifact, bool] = {}
+    sources = set()
+    for made in records:
+        for field, file in artifacts_of(made):
+            if made.asset == "filtered_dataset":
+                holds[file] = holds.get(file) or (made.version, field) in decided
+            elif made.asset in ("source_dataset", "samples") and not holds.get(file):
+                holds[file] = made.version in snapshots or _has_row(
+                    made, file, rows, workspace.artifacts
+                )
+            if made.asset == "source_dataset" and holds[file]:
+                sources.add(made.result["path"])
+    return {file for file, does in holds.items() if does}, versions, sources
+
+
+def _has_row(made: Recorded, file: Artifact, rows: list[str], artifacts: Artifacts) -> bool:
+    """A file that is too damaged to tell is taken to have it."""
+    if not (path := artifacts.path(file)).exists():
+        return False
+    with suppress(DamagedFileError, pa.ArrowException):
+        if made.asset == "samples":
+            wanted = [("row_hash", "in", rows), ("length", ">", 0)]
+            return len(pq.read_table(path, columns=["row"], filters=wanted)) > 0
+        format = FORMATS[made.result["format"]]
+        return bool(markers_for(format.records(path), format, set(rows)))
+    return True

@@ -1,0 +1,58 @@
+"""Every artifact that the ledger refers to, and whether it ought to be there."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from larf_dagster.store import chain
+from larf_dagster.store.artifacts import Artifact
+from larf_dagster.store.records import Recorded
+from larf_dagster.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Holding:
+    artifact: Artifact
+    made: Recorded
+    """The last materialization that had it."""
+    field: str
+    removed_as: str | None
+    """`freed` or `erased`, if that happened and no run has made it again since."""
+
+    def __str__(self) -> str:
+        made = self.made
+        return f"{self.field} of {made.asset} {made.version[:12]}, {made.partition_key}"
+
+
+def artifacts_of(made: Recorded) -> Iterator[tuple[str, Artifact]]:
+    """Found by shape, so that it works for results that another release wrote."""
+    for field, value in made.result.items():
+        if isinstance(value, dict) and value.keys() == Artifact.model_fields.keys():
+            yield field, Artifact(**value)
+
+
+def take_inventory(workspace: Workspace) -> dict[Artifact, Holding]:
+    records = {str(made.id): made for made in workspace.ledger.everything()}
+    with workspace.database.transaction() as db:
+        events = chain.read(db, "materialization", "freed", "erased")
+    holdings: dict[Artifact, Holding] = {}
+    for event in events:
+        if event.kind != "materialization":
+            for artifact in (Artifact(**fields) for fields in event.details["artifacts"]):
+                if held := holdings.get(artifact):
+                    holdings[artifact] = Holding(artifact, held.made, held.field, event.kind)
+        elif made := records.get(event.subject):
+            for field, artifact in artifacts_of(made):
+                holdings[artifact] = Holding(artifact, made, field, None)
+    return holdings
+
+
+def strays(holdings: dict[Artifact, Holding], before: float, workspace: Workspace) -> list[Path]:
+    """What interrupted runs left: files that no record names. They may hold rows."""
+    known = set(map(workspace.artifacts.path, holdings))
+    paths = [
+        *(path for path in workspace.artifacts.folder.glob("*") if path not in known),
+        *workspace.home.glob("training/*/*.arrow"),
+        *workspace.outbox.glob(".versions/*/.*"),
+    ]
+    return [path for path in paths if path.lstat().st_mtime < before]

@@ -1,0 +1,133 @@
+"""Find rows by hash, position or content, and say all that happened to them."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from larf_dagster.audit.history import History
+from larf_dagster.data.formats import detect_format, reading
+from larf_dagster.data.identity import identify
+from larf_dagster.errors import GateError, InputError, RowError
+from larf_dagster.pipeline.tuning_results import Adapter
+from larf_dagster.progress import note
+from larf_dagster.store.workspace import Workspace
+
+
+class Decision(BaseModel):
+    row_hash: str
+    dataset: str
+    version: str
+    number: int
+    row: int
+    score: float | None
+    status: str
+    reason: str | None
+    run_id: str
+    user: str
+    """Who ran the run in which the version first passed."""
+
+
+class Use(BaseModel):
+    row_hash: str
+    dataset: str
+    adapter: str
+    data_version: str
+    use: str
+    """trained, held out or too long"""
+    released: bool
+
+
+class RowReport(BaseModel):
+    rows: list[str]
+    decisions: list[Decision]
+    adapters: list[Use]
+    barred: list[str]
+
+
+def hash_from_prefix(text: str, workspace: Workspace) -> str:
+    if not re.fullmatch("[0-9a-f]{8,64}", prefix := text.strip().lower()):
+        raise InputError(f"{text!r} is not a row's hash, or its first 8 or more digits.")
+    if len(prefix) == 64:
+        return prefix
+    with workspace.database.transaction() as db:
+        query = "SELECT DISTINCT row_hash FROM decisions WHERE starts_with(row_hash, ?) LIMIT 2"
+        found = db.execute(query, [prefix]).fetchall()
+    if len(found) != 1:
+        raise InputError(f"{'Several rows have' if found else 'No row has'} a hash like {prefix}.")
+    return str(found[0][0])
+
+
+def hash_at(history: History, version: str | None, position: int, workspace: Workspace) -> str:
+    filtered = history.find(version).filtered
+    with workspace.database.transaction() as db:
+        query = 'SELECT row_hash FROM decisions WHERE version = ? AND "row" = ?'
+        found = db.execute(query, [filtered.version, min(position, filtered.rows)]).fetchone()
+    if found is None:
+        raise InputError(f"There is no row {position}: they go from 0 to {filtered.rows - 1}.")
+    return str(found[0])
+
+
+def hashes_in(path: Path) -> list[str]:
+    format = detect_format(path)
+    with reading(path):
+        identified = [(record, *identify(record, format)) for record in format.records(path)]
+    for row, (record, _, conversation) in enumerate(identified):
+        if isinstance(conversation, RowError):  # or a mistake would read as "never seen"
+            note(
+                f"Warning: {path}, row {row} (line {record.line}), is matched byte for byte: {conversation}."
+            )
+    return [row_hash for _, row_hash, _ in identified]
+
+
+def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:
+    wanted = list(dict.fromkeys(row_hashes))
+    with workspace.database.transaction() as db:
+        db.register("wanted", pa.table({"row_hash": pa.array(wanted, pa.string())}))
+        query = """
+            SELECT dataset, version, number, row_hash, "row", score, status, reason
+            FROM decisions SEMI JOIN wanted USING (row_hash) JOIN versions USING (version)
+            ORDER BY dataset, number, "row"
+        """
+        found = db.sql(query).to_arrow_table().to_pylist()
+
+    datasets = workspace.datasets.all()
+    histories = {name: History(datasets[name], workspace) for name in {d["dataset"] for d in found}}
+    decisions, uses = [], []
+    for (name, version), group in groupby(found, itemgetter("dataset", "version")):
+        made = histories[name].first_pass(histories[name].find(version))
+        decisions += [Decision(**d, run_id=made.run_id, user=made.environment.user) for d in group]
+        uses += _uses(histories[name], version, wanted, workspace)
+    barred = workspace.ledger.barred_rows()
+    return RowReport(
+        rows=wanted, decisions=decisions, adapters=uses, barred=[h for h in wanted if h in barred]
+    )
+
+
+def _uses(history: History, version: str, wanted: list[str], workspace: Workspace) -> list[Use]:
+    uses = []
+    for made in history.adapters(version):
+        file = Adapter.model_validate(made.result).rows_file
+        if not workspace.artifacts.is_intact(file):
+            raise GateError(
+                "files_intact", f"The list of adapter {made.version[:12]}'s rows is damaged."
+            )
+        table = pq.read_table(workspace.artifacts.path(file), filters=[("row_hash", "in", wanted)])
+        evaluation = history.evaluation_of(made)
+        uses += [
+            Use(
+                row_hash=row_hash,
+                dataset=history.dataset.name,
+                adapter=made.version,
+                data_version=version,
+                use=use,
+                released=evaluation is not None and evaluation.passed,
+            )
+            for row_hash, use in {row["row_hash"]: row["use"] for row in table.to_pylist()}.items()
+        ]
+    return uses

@@ -1,0 +1,56 @@
+"""Check a folder against its own manifest. This needs no workspace."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from larf_dagster.audit.findings import Findings
+from larf_dagster.audit.manifest import Manifest, checksum_of
+from larf_dagster.audit.signing import is_signed_by
+from larf_dagster.hashing import hash_file
+from larf_dagster.pipeline.outputs import MANIFEST, SIGNATURE
+
+
+def verify_folder(folder: Path, public_key: Path | None, found: Findings) -> Manifest | None:
+    """Return the manifest, if it can be read."""
+    path = folder / MANIFEST
+    try:
+        content = path.read_bytes()
+        manifest, fields = Manifest.model_validate_json(content), json.loads(content)
+    except (OSError, ValidationError) as error:
+        cause = "is missing" if isinstance(error, FileNotFoundError) else "is no valid manifest"
+        found.problems.append(f"{path} {cause}.")
+        return None
+    if checksum_of(fields) != manifest.checksum:
+        found.problems.append(f"{path} has been changed: it does not match its own checksum.")
+
+    present = {entry.name: entry for entry in folder.iterdir()}
+    for name, sha256 in manifest.files.items():  # looked up by name, so none can lead elsewhere
+        if name not in present or not present[name].is_file():
+            found.problems.append(f"{folder / name} is missing.")
+        elif hash_file(present[name]) != sha256:
+            found.problems.append(f"{folder / name} differs from its manifest.")
+        else:
+            found.counts["files"] += 1
+    for name in sorted(present.keys() - {*manifest.files, MANIFEST, SIGNATURE}):
+        # A loader would take another weights file in place of the one that was checked.
+        is_weights = manifest.adapter is not None and name.startswith("adapter_")
+        report = found.problems if is_weights else found.notes
+        report.append(f"{folder / name} is not in the manifest.")
+
+    _verify_signature(folder, content, public_key, found)
+    return manifest
+
+
+def _verify_signature(folder: Path, content: bytes, key: Path | None, found: Findings) -> None:
+    path = folder / SIGNATURE
+    if key is None:
+        if path.exists():
+            found.notes.append(f"{path} was not checked: give --public-key.")
+    elif not path.is_file():
+        found.problems.append(f"{folder / MANIFEST} is not signed.")
+    elif is_signed_by(key, content, path.read_bytes()):
+        found.counts["signatures"] += 1
+    else:
+        found.problems.append(f"{path} is not a signature of this manifest by {key}.")

@@ -1,0 +1,174 @@
+"""The audit's answers, as plain text."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from larf_dagster.audit.diff import Diff
+from larf_dagster.audit.findings import Findings
+from larf_dagster.audit.forget import Erasure
+from larf_dagster.audit.gc import Freed
+from larf_dagster.audit.manifest import Dossier, Manifest, StepRecord
+from larf_dagster.audit.rows import RowReport, Use
+from larf_dagster.store.records import Verdict
+
+_MOST_LISTED = 20
+
+
+class _Node(NamedTuple):
+    label: str
+    children: Sequence["_Node"] = ()
+
+
+def printable(line: str) -> str:
+    """A name or a reason must not be able to start a line of its own, or move the cursor."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def tree(dossier: Dossier) -> Iterator[str]:
+    manifest = dossier.manifest
+    data, model, layer = manifest.data, manifest.model, manifest.layer
+    best = layer.scan and layer.scan.best
+    evidence = f"found by the scan (z = {best.z_score:.1f})" if best else "as given"
+    cut = "" if data.threshold is None else f", from a score of {data.threshold:.4g}"
+    root = _Node(
+        f"{manifest.dataset}, version {data.number} ({data.version[:12]})",
+        [
+            _Node(f"source  {data.source.location} ({data.source.sha256[:12]})"),
+            _Node(
+                f"rows    {data.rows:,} = {data.kept:,} kept + {data.removed:,} removed{cut} + {data.invalid:,} invalid"
+            ),
+            _Node(
+                f"model   {model.name}{f' at {model.revision[:8]}' if model.revision else ''} "
+                f"(weights {model.weights_sha256[:12]}), {model.dtype} on {model.device}"
+            ),
+            _Node(f"layer   {layer.layer}, {evidence}"),
+            _Node("steps", list(map(_step, manifest.steps))),
+            *(_adapter(adapter, manifest) for adapter in dossier.adapters),
+            _Node(f"ledger  event {manifest.ledger.sequence} ({manifest.ledger.hash[:12]})"),
+        ],
+    )
+    return _draw(root)
+
+
+def _adapter(manifest: Manifest, data: Manifest) -> _Node:
+    adapter = manifest.adapter
+    assert adapter
+    shown = {(step.asset, v.key) for step in data.steps for v in step.checks}
+    assets = {step.asset for step in data.steps}
+    # A step that the data had too is shown again only if it was held to other limits.
+    steps = [
+        step
+        for step in manifest.steps
+        if step.asset not in assets or any((step.asset, v.key) not in shown for v in step.checks)
+    ]
+    rows = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
+    return _Node(
+        f"adapter {adapter.version[:12]}, {_released(adapter.released)}",
+        [
+            _Node(f"trained on {rows}; {adapter.held_out:,} held out"),
+            *(
+                _Node(f"{name}: {m.base.value:.4g} to {m.tuned.value:.4g}, {m.change:+.3g}")
+                for name, m in adapter.evaluation.items()
+            ),
+            _Node("steps", list(map(_step, steps))),
+        ],
+    )
+
+
+def _step(step: StepRecord) -> _Node:
+    when = f"{step.computed_at:%Y-%m-%d %H:%M} UTC, run {step.computed_in[:8]}"
+    by = f", by {step.environment.user}" if step.environment.user else ""
+    checks = [_Node(_verdict(verdict)) for verdict in step.checks if verdict.findings]
+    return _Node(f"{step.asset:<18} {step.version[:12]}  {when}{by}", checks)
+
+
+def _verdict(verdict: Verdict) -> str:
+    if override := verdict.override:
+        return f"{verdict.check} FAILED, overridden by {override.by}: {override.reason}"
+    if verdict.passed:
+        return f"{verdict.check} passed"
+    return f"{verdict.check} {'FAILED' if verdict.blocking else 'warned'}: {verdict.message}"
+
+
+def _draw(node: _Node, first: str = "", rest: str = "") -> Iterator[str]:
+    yield first + node.label
+    for place, child in enumerate(node.children, 1):
+        branch, trunk = ("└─ ", "   ") if place == len(node.children) else ("├─ ", "│  ")
+        yield from _draw(child, rest + branch, rest + trunk)
+
+
+def versions(listed: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    width = max([len("dataset"), *(len(version["dataset"]) for version in listed)])
+    yield f"{'dataset':<{width}}  version            {'passed':<20}{'kept':>10}{'removed':>10}{'invalid':>9}  adapters"
+    for v in listed:
+        name = f"{v['dataset']:<{width}}  {v['number']:>3}{'*' if v['latest'] else ' '} {v['version'][:12]}"
+        counts = "{kept:>10,}{removed:>10,}{invalid:>9,}".format(**v)
+        adapters = " ".join(adapter[:12] for adapter in v["adapters"])
+        yield f"{name}  {v['recorded_at']}{counts}  {adapters}".rstrip()
+
+
+def diff(difference: Diff) -> Iterator[str]:
+    flipped = difference.flipped
+    yield (
+        f"From version {difference.old} to {difference.new}: {difference.added:,} rows added, "
+        f"{difference.gone:,} gone, {len(flipped):,} flipped."
+    )
+    for name, pair in difference.changed.items():
+        old, new = (str(v)[:12] if name.endswith("sha256") else json.dumps(v) for v in pair)
+        yield f"  {name}: {old} -> {new}"
+    for row in flipped[:_MOST_LISTED]:
+        yield f"  row {row['row']} ({row['row_hash'][:12]}): {row['previous_status']} -> {row['status']}"
+    if len(flipped) > _MOST_LISTED:
+        yield "  --json lists them all."
+
+
+def rows(report: RowReport) -> Iterator[str]:
+    lines: dict[str, list[_Node]] = {row_hash: [] for row_hash in report.rows}
+    for d in report.decisions:
+        score = "" if d.score is None else f", score {d.score:.4g}"
+        outcome = f"{d.status}{f' ({d.reason})' if d.reason else ''}{score}"
+        run = f"run {d.run_id[:8]}{f', by {d.user}' if d.user else ''}"
+        lines[d.row_hash].append(
+            _Node(f"{d.dataset}, version {d.number}, row {d.row}: {outcome}; {run}")
+        )
+    for use in report.adapters:
+        lines[use.row_hash].append(_Node(_use(use)))
+    for row_hash, nodes in lines.items():
+        label = f"{row_hash}{', barred' if row_hash in report.barred else ''}"
+        yield from _draw(_Node(label, nodes or [_Node("no version has held it")]))
+
+
+def _use(use: Use) -> str:
+    return f"adapter {use.adapter[:12]} of {use.dataset}, {_released(use.released)}: {use.use}"
+
+
+def _released(released: bool) -> str:
+    return "released" if released else "not released"
+
+
+def findings(found: Findings) -> Iterator[str]:
+    yield from (f"Differs: {problem}" for problem in found.problems)
+    yield from (f"Note: {note}" for note in found.notes)
+    counts = ", ".join(f"{name}: {count:,}" for name, count in found.counts.items())
+    yield f"{'FAILED' if found.problems else 'Verified'}{f' ({counts})' if counts else ''}."
+
+
+def erasure(erased: Erasure, dry_run: bool) -> Iterator[str]:
+    barred, gone = ("Would bar", "Would erase") if dry_run else ("Barred", "Erased")
+    sections = {
+        barred: erased.rows,
+        gone: list(map(str, erased.erased)),
+        "Trained on it, and left as they are": list(map(_use, erased.adapters)),
+        "Out of reach, for you to deal with": erased.out_of_reach,
+        "Without an outbox until you run them again": erased.unpublished,
+    }
+    for title, entries in sections.items():
+        yield f"{title}:{'' if entries else ' none'}"
+        yield from (f"  {entry}" for entry in entries)
+
+
+def freed(result: Freed, dry_run: bool) -> Iterator[str]:
+    yield from (f"{path.name[:12]}  {what}" for path, what in result.paths.items())
+    verb = "Would free" if dry_run else "Freed"
+    yield f"{verb} {result.bytes / 1e6:,.1f} MB, in {len(result.paths):,} artifacts."

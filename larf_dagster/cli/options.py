@@ -1,0 +1,12 @@
+"""Arguments that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a summary.")]
+DatasetName = Annotated[str, typer.Argument(help="A dataset that has been filtered.")]
+WhichVersion = Annotated[
+    str | None, typer.Option(help="Its number, or the start of its hash. Default: the latest.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")]
