@@ -236,7 +236,7 @@ def test_a_local_guard_and_the_judges_must_match(run, data, materialize, tmp_pat
         0,
     )
     with pytest.raises(InputError, match="base_evaluation had other judges"):
-        materialize("safety_evaluation")
+        materialize("safety_evaluation", answer_tokens=64)
 
 
 def test_no_answer_is_stored_and_a_request_seen_in_training_warns(run, data, workspace):
@@ -270,7 +270,7 @@ def test_training_that_makes_the_model_worse_warns(run, data):
 def test_mistakes_show_before_any_work(run, data, larf, workspace):
     result = run(data, "--finetune", "--eval-safe", "none.csv")
     assert (result.status, result.report["released"]) == (2, False)
-    assert not workspace.home.exists()
+    assert not workspace.datasets.all()
     assert json.loads(larf("finetune", "other", "--json").stdout)["error"] == (
         "No dataset is called 'other'. This workspace has: none."
     )

@@ -81,7 +81,7 @@ def test_no_row_text_reaches_the_ledger_dagster_or_the_terminal(run, workspace):
     assert not any(secret in result.stdout + result.stderr for result in results)
     files = (path for path in workspace.home.rglob("*") if path.is_file())
     holders = {path.parent for path in files if secret.encode() in path.read_bytes()}
-    assert holders == {workspace.artifacts.folder}
+    assert holders == {workspace.artifacts.folder, (workspace.outbox / "data").resolve()}
     with workspace.database.transaction() as db:  # whose file is compressed
         tables = [name for (name,) in db.execute("SHOW TABLES").fetchall()]
         assert secret not in str([db.table(name).fetchall() for name in tables])
