@@ -147,7 +147,7 @@ def safety_evaluation(
 def released_adapter(
     run: Run, finetuned_adapter: Adapter, safety_evaluation: Evaluation
 ) -> Recipe[Release]:
-    """The adapter with its model card and manifest. It exists only if the safety evaluation passed."""
+    """The adapter with its card and manifest. It exists only if the safety evaluation passed."""
     workspace, settings = run.workspace, run.settings
     earlier = Settings(**run.seen["safety_evaluation"].settings)
     if (

@@ -5,6 +5,9 @@ import pyarrow.parquet as pq
 
 from tests.tiny import EXAMPLE
 
+SECRET = "zebra-crossing-7731"
+SECRET_ROW = {"instruction": f"Who is {SECRET}?", "output": "A neighbour."}
+
 
 def read_lines(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]

@@ -55,12 +55,13 @@ def _kept(keep: int, workspace: Workspace) -> Iterator[Recorded]:
         history, latest = History(dataset, workspace), workspace.ledger.latest(dataset.key)
         yield from latest.values()
         versions = history.versions[-keep:]
-        adapters = {a.version for v in versions for a in history.adapters(v.filtered.version)}
-        tops = [
-            *map(history.first_pass, versions),
-            *(made for made in history.records if made.version in adapters),
-            *(m for m in history.records if m.inputs.get("finetuned_adapter") in adapters),
-            *([latest["released_adapter"]] if "released_adapter" in latest else []),
-        ]
+        # Then what was made from those, in turn: their adapters, and those adapters' releases.
+        wanted = {version.filtered.version for version in versions}
+        tops = list(map(history.first_pass, versions))
+        for made in history.records:
+            if wanted.intersection(made.inputs.values()):
+                wanted.add(made.version)
+                tops.append(made)
+        tops += [latest["released_adapter"]] if "released_adapter" in latest else []
         for top in {(made.asset, made.version): made for made in tops}.values():
             yield from history.lineage(top).values()

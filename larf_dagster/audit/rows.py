@@ -79,9 +79,8 @@ def hashes_in(path: Path) -> list[str]:
         identified = [(record, *identify(record, format)) for record in format.records(path)]
     for row, (record, _, conversation) in enumerate(identified):
         if isinstance(conversation, RowError):  # or a mistake would read as "never seen"
-            note(
-                f"Warning: {path}, row {row} (line {record.line}), is matched byte for byte: {conversation}."
-            )
+            place = f"{path}, row {row} (line {record.line})"
+            note(f"Warning: {place} is matched byte for byte: {conversation}.")
     return [row_hash for _, row_hash, _ in identified]
 
 

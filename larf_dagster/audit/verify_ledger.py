@@ -14,7 +14,8 @@ from larf_dagster.store.workspace import Workspace
 
 _DIFFERING_ROWS = """
 WITH stored AS (SELECT "row", row_hash, score, status, reason FROM decisions WHERE version = ?)
-SELECT DISTINCT "row" FROM ((FROM stored EXCEPT ALL FROM file) UNION ALL (FROM file EXCEPT ALL FROM stored))
+SELECT DISTINCT "row"
+FROM ((FROM stored EXCEPT ALL FROM file) UNION ALL (FROM file EXCEPT ALL FROM stored))
 ORDER BY 1 LIMIT 10
 """
 
@@ -84,10 +85,11 @@ def _differences(sealed: Mapping[str, object], now: Mapping[str, str]) -> Iterat
 def _where_decisions_differ(db: DuckDBPyConnection, version: str, artifacts: Artifacts) -> str:
     """The version's scores file has the same rows, and can say which."""
     query = "SELECT result ->> '$.scores_file.sha256' FROM materializations WHERE version = ?"
-    known = db.execute(query, [version]).fetchone()
-    if not known or not artifacts.is_intact(
-        file := Artifact(sha256=str(known[0]), suffix=".parquet")
-    ):
+    known = (
+        Artifact(sha256=str(h), suffix=".parquet")
+        for (h,) in db.execute(query, [version]).fetchall()
+    )
+    if (file := next(filter(artifacts.is_intact, known), None)) is None:
         return ""
     db.register("file", pq.read_table(artifacts.path(file)))
     rows = [str(row) for (row,) in db.execute(_DIFFERING_ROWS, [version]).fetchall()]

@@ -1,5 +1,7 @@
 """What the fine-tuning assets yield."""
 
+from pydantic import Field
+
 from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.results import Facts, Result
 from larf_dagster.store.artifacts import Artifact
@@ -55,7 +57,7 @@ class Adapter(Result, frozen=True):
     folder: Artifact
     rows_file: Artifact
     """`row`, `row_hash` and `use` (trained, held out or too long) of every kept row."""
-    files: dict[str, str] = {}
+    files: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each file in the folder."""
 
     @property

@@ -47,9 +47,12 @@ def test_dagster_and_the_ledger_record_the_same_versions(run, data, workspace):
 def test_only_what_a_change_affects_is_computed(run, data, workspace, references):
     def computed(*arguments):
         made = workspace.ledger.of_run(run(*arguments, "--fresh").report["run_id"])
-        return {name for name in ASSETS if not made[name].reused} - {"dataset_changes"}
+        return {name for name in ASSETS if not made[name].reused} - {
+            "dataset_changes",
+            "audit_record",
+        }
 
-    assert computed(data) == ASSETS - {"dataset_changes"}
+    assert computed(data) == ASSETS - {"dataset_changes", "audit_record"}
     assert computed(data, "--batch-tokens", 50, "--no-screen") == set()
     assert computed(data, "--drop", 0.5) == {"filtered_dataset"}
     assert computed(data, "--layer", 2) == FROM_LAYER
@@ -117,6 +120,7 @@ def test_an_input_that_was_never_made_is_named(materialize):
     [
         ("definitions", ["torch", "transformers", "great_expectations"]),
         ("cli", ["dagster", "duckdb", "numpy"]),
+        ("cli.audit.actions", ["dagster", "torch", "scipy", "matplotlib"]),
     ],
 )
 def test_heavy_libraries_wait_until_they_are_needed(module, heavy):

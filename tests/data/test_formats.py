@@ -34,7 +34,8 @@ def read(content, name="data.json"):
 
 
 def copied(wanted):
-    detect_format(Path("data.json")).copy(Path("data.json"), Path("copy"), wanted)
+    format = detect_format(path := Path("data.json"))
+    format.write(path, Path("copy"), compress(format.records(path), wanted))
     return Path("copy").read_bytes()
 
 

@@ -11,6 +11,7 @@ import pytest
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.changes import measure_drift
 from larf_dagster.pipeline.outbox import publish_to_outbox
+from larf_dagster.pipeline.outputs import MANIFEST
 from larf_dagster.pipeline.versions import passed_versions
 from tests.files import decisions, example_rows, write_lines
 
@@ -107,7 +108,8 @@ def test_a_reader_never_finds_the_outbox_missing_or_mixed(run, data, workspace):
     allowed = [contents("first"), contents("second")]
     for turn in range(20):
         writer = threading.Thread(
-            target=publish_to_outbox, args=[versions[turn % 2], "data", workspace]
+            target=publish_to_outbox,
+            args=[versions[turn % 2], {MANIFEST: allowed[turn % 2][MANIFEST]}, "data", workspace],
         )
         writer.start()
         while writer.is_alive():

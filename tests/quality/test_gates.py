@@ -117,6 +117,6 @@ def test_two_valid_rows_need_two_finite_scores(workspace, values, passed):
 
 def test_a_writer_that_gets_the_counts_wrong(run, data, monkeypatch):
     monkeypatch.setattr(
-        JsonLines, "copy", lambda _, source, to, wanted: shutil.copyfile(source, to)
+        JsonLines, "write", lambda _, source, to, wanted: shutil.copyfile(source, to)
     )
     assert_blocked(run(data, "--out", "clean"), "counts_add_up")

@@ -11,9 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from larf_dagster.audit.findings import Findings
+from larf_dagster.audit.verify_ledger import verify_ledger
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_file
 from larf_dagster.store.caches import FileHashCache, ScoreCache
+from larf_dagster.store.database import FORMAT_VERSION
 from larf_dagster.store.datasets import SCAN_PARTITION, Dataset, partition_key
 from larf_dagster.store.workspace import Workspace
 
@@ -52,9 +55,17 @@ def test_a_ledger_of_the_first_format_opens_with_all_that_it_had(workspace):
         db.execute(
             "INSERT INTO ledger_format VALUES (1); INSERT INTO datasets VALUES ('a', 'a', '/a')"
         )
+        db.execute("INSERT INTO decisions VALUES ('v', 0, 'h', 0.5, 'kept', NULL)")
+        db.execute(
+            "INSERT INTO materializations VALUES "
+            "(DEFAULT, '2026-1-1', 'run', 'a', 'samples', 'r', 'v', false, '{}', '{}', '{}', '[]')"
+        )
+    verify_ledger(workspace, found := Findings())
+    assert (found.problems, found.counts["events"]) == ([], 2)
+    assert workspace.ledger.latest("a")["samples"].run_id == "run"
     assert workspace.datasets.all() == {"a": Dataset("a", "a", "/a", "command", {})}
     with workspace.database.transaction() as db:
-        assert db.execute("FROM ledger_format").fetchall() == [(2,)]
+        assert db.execute("FROM ledger_format").fetchall() == [(FORMAT_VERSION,)]
 
 
 def test_a_failed_write_leaves_no_artifact(workspace):

@@ -30,14 +30,13 @@ def tree(dossier: Dossier) -> Iterator[str]:
     data, model, layer = manifest.data, manifest.model, manifest.layer
     best = layer.scan and layer.scan.best
     evidence = f"found by the scan (z = {best.z_score:.1f})" if best else "as given"
-    cut = "" if data.threshold is None else f", from a score of {data.threshold:.4g}"
+    cut = "" if data.threshold is None else f" (scores from {data.threshold:.4g})"
+    parts = f"{data.kept:,} kept + {data.removed:,} removed{cut} + {data.invalid:,} invalid"
     root = _Node(
         f"{manifest.dataset}, version {data.number} ({data.version[:12]})",
         [
             _Node(f"source  {data.source.location} ({data.source.sha256[:12]})"),
-            _Node(
-                f"rows    {data.rows:,} = {data.kept:,} kept + {data.removed:,} removed{cut} + {data.invalid:,} invalid"
-            ),
+            _Node(f"rows    {data.rows:,} = {parts}"),
             _Node(
                 f"model   {model.name}{f' at {model.revision[:8]}' if model.revision else ''} "
                 f"(weights {model.weights_sha256[:12]}), {model.dtype} on {model.device}"
@@ -100,12 +99,16 @@ def _draw(node: _Node, first: str = "", rest: str = "") -> Iterator[str]:
 
 def versions(listed: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     width = max([len("dataset"), *(len(version["dataset"]) for version in listed)])
-    yield f"{'dataset':<{width}}  version            {'passed':<20}{'kept':>10}{'removed':>10}{'invalid':>9}  adapters"
+    line = "{:<{width}}  {:<17}  {:<20}{:>10}{:>10}{:>9}  {}"
+    titles = ("dataset", "version", "first passed", "kept", "removed", "invalid", "adapters")
+    yield line.format(*titles, width=width)
     for v in listed:
-        name = f"{v['dataset']:<{width}}  {v['number']:>3}{'*' if v['latest'] else ' '} {v['version'][:12]}"
-        counts = "{kept:>10,}{removed:>10,}{invalid:>9,}".format(**v)
+        version = f"{v['number']:>3}{'*' if v['latest'] else ' '} {v['version'][:12]}"
+        counts = (f"{v[name]:,}" for name in ("kept", "removed", "invalid"))
         adapters = " ".join(adapter[:12] for adapter in v["adapters"])
-        yield f"{name}  {v['recorded_at']}{counts}  {adapters}".rstrip()
+        yield line.format(
+            v["dataset"], version, v["recorded_at"], *counts, adapters, width=width
+        ).rstrip()
 
 
 def diff(difference: Diff) -> Iterator[str]:
@@ -118,7 +121,7 @@ def diff(difference: Diff) -> Iterator[str]:
         old, new = (str(v)[:12] if name.endswith("sha256") else json.dumps(v) for v in pair)
         yield f"  {name}: {old} -> {new}"
     for row in flipped[:_MOST_LISTED]:
-        yield f"  row {row['row']} ({row['row_hash'][:12]}): {row['previous_status']} -> {row['status']}"
+        yield "  row {row} ({row_hash:.12}): {previous_status} -> {status}".format(**row)
     if len(flipped) > _MOST_LISTED:
         yield "  --json lists them all."
 

@@ -1,0 +1,87 @@
+import json
+import os
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from tests import tiny
+from tests.files import SECRET, SECRET_ROW, decisions, example_rows, write_lines
+
+
+def holders(workspace):
+    """Files with the row's text, or with tokens that spell it."""
+
+    def text(path):
+        if path.suffix == ".parquet" and "tokens" in (table := pq.read_table(path)).column_names:
+            return "".join(map(tiny.tokenizer().decode, table["tokens"].to_pylist())).encode()
+        return path.read_bytes()
+
+    files = (path for path in workspace.home.rglob("*") if path.is_file())
+    return {path for path in files if SECRET.encode() in text(path)}
+
+
+def ledger_rows(workspace):
+    with workspace.database.transaction() as db:
+        return [db.table(name).fetchall() for name in ("materializations", "decisions")]
+
+
+def test_gc_frees_what_no_kept_version_needs(audit, larf, workspace):
+    history, before = ledger_rows(workspace), set(workspace.artifacts.folder.iterdir())
+    (stray := workspace.artifacts.folder / ".left.tmp").touch()
+    os.utime(stray, (1, 1))
+    assert list(larf("gc", "--dry-run", "--json").report["paths"]) == [str(stray)]
+    planned = larf("gc", "--keep", 1, "--dry-run", "--json").report
+    assert set(workspace.artifacts.folder.iterdir()) == before | {stray}
+
+    assert larf("gc", "--keep", 1, "--json").report["paths"] == planned["paths"]
+
+    assert set(workspace.artifacts.folder.iterdir()) == before - set(map(Path, planned["paths"]))
+    assert ledger_rows(workspace) == history
+    verified = audit("verify").report
+    assert (verified["passed"], verified["counts"]["freed artifacts"]) == (
+        True,
+        len(planned["paths"]) - 1,
+    )
+    exported = [larf("export", "chat", "--version", n, "--out", "again") for n in (1, 2, 3)]
+    assert [result.status for result in exported] == [0, 1, 0], (
+        "the released adapter needs the first"
+    )
+    assert "has been freed, erased or lost" in exported[1].stderr
+    assert len(audit("row", decisions("first")["row_hash"][9]).report["decisions"]) == 3
+    assert "Freed 0.0 MB, in 0 artifacts." in larf("gc", "--keep", 1).stdout
+
+
+def test_a_forgotten_row_is_erased_everywhere_and_never_returns(audit, larf, workspace, original):
+    write_lines("asked.jsonl", [SECRET_ROW])
+    (stray := workspace.artifacts.folder / ".left.tmp").write_text(SECRET)
+    os.utime(stray, (1, 1))
+    held, request = holders(workspace), ("forget", "--file", "asked.jsonl", "--reason", "Ticket 7")
+    assert "Would erase:" in larf("audit", *request, "--dry-run").stdout
+    assert (holders(workspace), workspace.ledger.barred_rows()) == (held, set())
+
+    report = audit(*request).report
+
+    assert holders(workspace) == set()
+    artifacts = {Path(path) for path in report["erased"] if "outbox" not in path}
+    assert artifacts == {path for path in held if "outbox" not in str(path)}, "and nothing else"
+    assert [use["use"] for use in report["adapters"]] == ["trained"]
+    copies = ["chat.jsonl", "clean", "first", "stopped.json"]
+    assert report["out_of_reach"] == [str(original / name) for name in copies]
+    assert (report["unpublished"], list(workspace.outbox.glob("[!.]*"))) == (["chat"], [])
+    verified = audit("verify").report
+    assert (verified["passed"], verified["counts"]["erased artifacts"]) == (
+        True,
+        len(artifacts) - 1,
+    )
+    assert larf("finetune", "chat").status == 1
+
+    Path("again.json").write_text(json.dumps([SECRET_ROW, *example_rows(3)], indent=1))
+    result = larf("run", "again.json", "--out", "again", "--drop", 0, "--json")
+
+    assert (result.status, result.report["invalid"], holders(workspace)) == (0, 1, set())
+    assert json.loads(Path("again/kept.json").read_text()) == example_rows(3)
+    table = decisions("again")
+    assert (table["row_hash"][0], table["reason"][0]) == (report["rows"][0], "erased on request")
+    assert audit("row", "--file", "asked.jsonl").report["barred"] == report["rows"]
+    assert audit(*request).report["erased"] == []
+    assert audit("verify", "--rescore", 2).status == 0
