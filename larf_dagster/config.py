@@ -118,7 +118,9 @@ def describe_inherited(inherited: Values) -> str:
 
 
 def _lay_over(lower: Values, upper: Values) -> dict[str, Any]:
-    displaced = {_DISPLACES.get(name) for name, value in upper.items() if lower.get(name) != value}
+    displaced = {
+        _DISPLACES.get(name, "") for name, value in upper.items() if lower.get(name) != value
+    }
     return _without(lower, displaced) | dict(upper)
 
 

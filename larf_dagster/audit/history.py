@@ -152,7 +152,9 @@ def _data(lineage: Lineage, number: int) -> DataRecord:
             format=source.format,
         ),
         **filtered.model_dump(include={"rows", "kept", "removed", "invalid", "threshold"}),
-        **{f"{stem}_sha256": file.sha256 for stem, file in filtered.files.items()},
+        kept_sha256=filtered.kept_file.sha256,
+        removed_sha256=filtered.removed_file.sha256,
+        scores_sha256=filtered.scores_file.sha256,
     )
 
 

@@ -38,7 +38,9 @@ def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
                     requests.append(refresh.request("scheduled", reason))
         for problem in catalog.problems:
             context.log.warning(problem)
-        yield from requests or [dg.SkipReason(" ".join(catalog.problems) or "All is up to date.")]
+        yield from requests
+        if not requests:
+            yield dg.SkipReason(" ".join(catalog.problems) or "All is up to date.")
 
     try:
         return dg.schedule(

@@ -101,7 +101,7 @@ class _Tick:
             watch.last_busy = self.now
             return "a run is under way"
 
-        signature = local and local.signature()
+        signature = local.signature() if local else None
         if (content := hash_value([*asked, signature])) != watch.content:
             watch.content, watch.attempts = content, 0
         seen = self.workspace.ledger.latest(dataset.key)

@@ -50,7 +50,7 @@ def compare_versions(now: Version, before: Version | None, workspace: Workspace)
     )
     return Changes(
         number=now.number,
-        previous=before and before.number,
+        previous=before.number if before else None,
         added=len(added),
         gone=len(gone),
         flipped=len(flipped),

@@ -32,10 +32,10 @@ def snapshot_source(
     """One file is kept byte for byte, and several are joined. A barred row leaves only a marker."""
     with draft_in(artifacts.folder) as scratch:
         scratch.mkdir()
-        files = origin.fetch(scratch)
+        files, parts = origin.fetch(scratch), dict[str, int]()
         if len(files) == 1:
             ((name, path),) = files.items()
-            format, parts, suffix = detect_format(path, name), {}, path.suffix
+            format, suffix = detect_format(path, name), path.suffix
         else:
             name, path = location, scratch / "joined"
             format_name, parts = join_shards(files, path)
