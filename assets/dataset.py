@@ -80,6 +80,7 @@ def sample_scores(
 @versioned_asset(group="dataset", kind="duckdb", code_version="1")
 def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) -> Recipe[Filtered]:
     """The source without its highest-scoring and invalid records, and a decision on each."""
+    run.workspace.ledger.require_erasures_finished()
     drop, threshold = run.settings.drop, run.settings.threshold
     return Recipe(
         [source_dataset.file.model_dump(), sample_scores.version, drop, threshold],

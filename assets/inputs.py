@@ -10,16 +10,16 @@ from larf_dagster.errors import GateError, InputError
 from larf_dagster.pipeline.results import Result
 from larf_dagster.quality.gates import BLOCKING_CHECKS
 from larf_dagster.store.artifacts import Artifacts
-from larf_dagster.store.records import Materialization
+from larf_dagster.store.records import Materialization, Recorded
 
-Lineage = Mapping[str, Materialization]
+Lineage = Mapping[str, Recorded]
 
 
 def sound_lineage(assets: Iterable[str], seen: Lineage) -> Lineage:
     """These assets and all that they were made from, if each passed and none is out of date."""
-    lineage: dict[str, Materialization] = {}
+    lineage: dict[str, Recorded] = {}
 
-    def visit(asset: str) -> Materialization:
+    def visit(asset: str) -> Recorded:
         if asset not in seen:
             _require_passes(seen.values())  # if that is why it is missing
             raise InputError(f"{asset} has not been materialized for this dataset.")

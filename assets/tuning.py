@@ -89,6 +89,7 @@ def finetuned_adapter(
 ) -> Recipe[Adapter]:
     """A LoRA adapter, trained on the tokens that were scored and kept, if every check passed."""
     settings = run.settings
+    run.workspace.ledger.require_erasures_finished()
     if settings.replay and not safety_replay.prompts:
         raise InputError("safety_replay was made with replay off: materialize it again.")
     uses = [
@@ -161,9 +162,7 @@ def released_adapter(
     key = settings.signing_key
 
     def papers_for(folder: Path) -> Papers:
-        history = run.history()
-        made = next(a for a in history.adapters() if a.version == finetuned_adapter.version)
-        return papers(history.adapter_manifest(made, folder), key)
+        return papers(run.history().manifest_of(run.seen["safety_evaluation"], folder), key)
 
     return Recipe(
         [finetuned_adapter.version, safety_evaluation.version, card, key and key_id(key)],

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from larf_dagster.audit.inventory import artifacts_of, strays, take_inventory
+from larf_dagster.audit.inventory import artifacts_of, checkpoints, strays, take_inventory
 from larf_dagster.audit.rows import Use, trace_rows
 from larf_dagster.data.formats import FORMATS
 from larf_dagster.data.formats.base import DamagedFileError
@@ -29,6 +29,8 @@ class Erasure(BaseModel):
     """Those trained on the rows. Their weights are left as they are."""
     out_of_reach: list[str]
     """Sources, and folders that were written with `--out`."""
+    unseen: list[str]
+    """Rows that no version has held. They are barred all the same."""
     unpublished: list[str]
     """Datasets whose outbox held a row, and is gone until they run again."""
 
@@ -52,6 +54,9 @@ def forget_rows(
             *copies,
             *strays(take_inventory(workspace), started, workspace),
         ]
+        traced = trace_rows(rows, workspace)
+        if any(decision.status == "kept" for decision in traced.decisions):
+            paths += checkpoints(time.time(), workspace)  # none says what it was trained on
         links = {d.name: workspace.outbox_link(d.key) for d in workspace.datasets.all().values()}
         targets = {copy.resolve() for copy in copies}
         links = {name: link for name, link in links.items() if link.resolve() in targets}
@@ -62,8 +67,9 @@ def forget_rows(
         erasure = Erasure(
             rows=rows,
             erased=sorted(paths),
-            adapters=[use for use in trace_rows(rows, workspace).adapters if use.use == "trained"],
+            adapters=[use for use in traced.adapters if use.use == "trained"],
             out_of_reach=sorted({*sources, *written}),
+            unseen=sorted(set(rows) - {decision.row_hash for decision in traced.decisions}),
             unpublished=list(links),
         )
         if not dry_run:

@@ -62,10 +62,12 @@ class History:
 
     def evaluation_of(self, adapter: Recorded) -> Recorded | None:
         """Its latest, which is the one that decides whether it is released."""
+        inputs = {
+            "finetuned_adapter": adapter.version,
+            "filtered_dataset": adapter.inputs["filtered_dataset"],
+        }
         evaluations = reversed(self._of("safety_evaluation"))
-        return next(
-            (e for e in evaluations if e.inputs["finetuned_adapter"] == adapter.version), None
-        )
+        return next((e for e in evaluations if inputs.items() <= e.inputs.items()), None)
 
     def first_pass(self, version: Version) -> Recorded:
         passes = (made for made in self._of("filtered_dataset") if made.passed)
@@ -95,22 +97,20 @@ class History:
 
     def manifest(self, version: Version) -> Manifest:
         """Of the run in which the version first passed, so it is the same whenever it is made."""
-        files = {name: file.sha256 for name, file in named_files(version.filtered).items()}
-        return self._manifest(self.first_pass(version), files)
+        return self.manifest_of(self.first_pass(version))
 
-    def adapter_manifest(self, adapter: Recorded, folder: Path | None = None) -> Manifest:
-        """With `folder`, for the files that are there."""
-        files = hash_entries(folder) if folder else Adapter.model_validate(adapter.result).files
-        return self._manifest(self.evaluation_of(adapter) or adapter, files)
+    def adapter_manifest(self, adapter: Recorded) -> Manifest:
+        return self.manifest_of(self.evaluation_of(adapter) or adapter)
 
-    def _manifest(self, top: Recorded, files: dict[str, str]) -> Manifest:
+    def manifest_of(self, top: Recorded, folder: Path | None = None) -> Manifest:
+        """`top` is a filtered version, an adapter or its evaluation. `folder` gives other files."""
         lineage = self.lineage(top)
         subject = lineage.get("finetuned_adapter", top)
         data_version = lineage["filtered_dataset"].version
         return Manifest(
             dataset=self.dataset.name,
             version=subject.version,
-            files=files,
+            files=hash_entries(folder) if folder else _files(subject),
             data=_data(lineage, self.find(data_version).number),
             model=_model(Model.model_validate(lineage["base_model"].result)),
             layer=_layer(lineage),
@@ -138,6 +138,13 @@ class History:
 
     def _of(self, asset: str) -> list[Recorded]:
         return [made for made in self.records if made.asset == asset]
+
+
+def _files(made: Recorded) -> dict[str, str]:
+    if made.asset == "finetuned_adapter":
+        return Adapter.model_validate(made.result).files
+    files = named_files(Filtered.model_validate(made.result))
+    return {name: file.sha256 for name, file in files.items()}
 
 
 def _data(lineage: Lineage, number: int) -> DataRecord:

@@ -1,5 +1,6 @@
 """Every artifact that the ledger refers to, and whether it ought to be there."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,8 @@ from larf_dagster.store import chain
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.records import Recorded
 from larf_dagster.store.workspace import Workspace
+
+_OURS = re.compile(r"[0-9a-f]{64}(\..*)?|\.[0-9a-f]{32}\.tmp")
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,17 @@ def strays(holdings: dict[Artifact, Holding], before: float, workspace: Workspac
     """What interrupted runs left: files that no record names. They may hold rows."""
     known = set(map(workspace.artifacts.path, holdings))
     paths = [
-        *(path for path in workspace.artifacts.folder.glob("*") if path not in known),
-        *workspace.home.glob("training/*/*.arrow"),
-        *workspace.outbox.glob(".versions/*/.*"),
+        *(
+            p
+            for p in workspace.artifacts.folder.glob("*")
+            if p not in known and _OURS.fullmatch(p.name)
+        ),
+        *workspace.home.glob("training/*/rows.arrow"),
+        *workspace.outbox.glob(".versions/*/.*.tmp"),
     ]
     return [path for path in paths if path.lstat().st_mtime < before]
+
+
+def checkpoints(before: float, workspace: Workspace) -> list[Path]:
+    paths = workspace.home.glob("training/*/checkpoint.pt")
+    return [path for path in paths if path.stat().st_mtime < before]

@@ -1,11 +1,17 @@
 """Check a whole workspace: its ledger, its artifacts, and what it has published."""
 
+import os
 from pathlib import Path
 
 from larf_dagster.audit.findings import Findings
+from larf_dagster.audit.history import History
 from larf_dagster.audit.inventory import Holding, take_inventory
+from larf_dagster.audit.manifest import Manifest
 from larf_dagster.audit.verify_folder import verify_folder
-from larf_dagster.audit.verify_ledger import verify_anchor, verify_ledger
+from larf_dagster.audit.verify_ledger import verify_ledger
+from larf_dagster.errors import InputError
+from larf_dagster.hashing import hash_path
+from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.workspace import Workspace
 
 
@@ -21,9 +27,55 @@ def verify_workspace(workspace: Workspace, public_key: Path | None, found: Findi
         for holding in holdings:
             _verify_artifact(holding, workspace, found)
 
-    for link in sorted([*workspace.outbox.glob("[!.]*"), *workspace.released.glob("[!.]*")]):
-        if link.is_symlink() and (manifest := verify_folder(link, public_key, found)):
-            verify_anchor(manifest, str(link), workspace, found)
+    for dataset in workspace.datasets.all().values():
+        for link in (workspace.outbox_link(dataset.key), workspace.release_link(dataset.key)):
+            if os.path.lexists(link) and (manifest := verify_folder(link, public_key, found)):
+                _verify_published(link, manifest, dataset, workspace, found)
+
+
+def verify_anchor(manifest: Manifest, where: str, workspace: Workspace, found: Findings) -> bool:
+    """Make the manifest again from the ledger's event that it names, and compare.
+
+    A chain that was cut short, or made anew, is whole. Only a copy of a link can show that.
+    """
+    with workspace.database.transaction() as db:
+        query = "SELECT subject FROM events WHERE sequence = ? AND hash = ?"
+        subjects = db.execute(query, [manifest.ledger.sequence, manifest.ledger.hash]).fetchall()
+    if not subjects:
+        found.problems.append(
+            f"The ledger lacks event {manifest.ledger.sequence} as {where} has it."
+        )
+        return False
+    try:
+        history = History(workspace.datasets.named(manifest.dataset), workspace)
+        expected = history.manifest_of(next(m for m in history.records if (str(m.id),) in subjects))
+    except (InputError, ValueError, LookupError, StopIteration):
+        found.problems.append(f"The ledger has no record that would give the manifest of {where}.")
+        return False
+    fields = sorted(manifest.model_fields_set - {"files", "checksum"})
+    differing = [name for name in fields if getattr(manifest, name) != getattr(expected, name)]
+    # A release adds its card to the adapter's own files.
+    differing += ["files"] * (not expected.files.items() <= manifest.files.items())
+    if differing:
+        found.problems.append(
+            f"The manifest of {where} differs from the ledger in {', '.join(differing)}."
+        )
+    return not differing
+
+
+def _verify_published(
+    link: Path, manifest: Manifest, dataset: Dataset, workspace: Workspace, found: Findings
+) -> None:
+    if not verify_anchor(manifest, str(link), workspace, found):
+        return
+    if link.parent == workspace.outbox:
+        latest = [version.filtered.version for version in History(dataset, workspace).versions[-1:]]
+        is_latest = manifest.dataset == dataset.name and [manifest.version] == latest
+    else:
+        release = workspace.ledger.latest(dataset.key).get("released_adapter")
+        is_latest = release is not None and release.result["folder"]["sha256"] == hash_path(link)
+    if not is_latest:
+        found.problems.append(f"{link} is not what {dataset.name} last published there.")
 
 
 def _verify_artifact(holding: Holding, workspace: Workspace, found: Findings) -> None:

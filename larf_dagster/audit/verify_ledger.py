@@ -6,7 +6,6 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection
 
 from larf_dagster.audit.findings import Findings
-from larf_dagster.audit.manifest import Manifest
 from larf_dagster.store import chain
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.datasets import SCAN_PARTITION, partition_key
@@ -48,18 +47,11 @@ def verify_ledger(workspace: Workspace, found: Findings) -> None:
 
         registered = dict(db.execute("SELECT partition_key, name FROM datasets").fetchall())
         used = db.execute("SELECT DISTINCT partition_key FROM materializations").fetchall()
+    for row_hash in sorted(workspace.ledger.unerased_rows()):
+        found.problems.append(f"Row {row_hash} is barred but not erased: forget it again.")
     for key in sorted({key for (key,) in used} - {SCAN_PARTITION}):
         if key not in registered or partition_key(registered[key]) != key:
             found.problems.append(f"The dataset {key} has been renamed or deleted.")
-
-
-def verify_anchor(manifest: Manifest, where: str, workspace: Workspace, found: Findings) -> None:
-    """A chain that was cut short, or made anew, is whole. Only a copy of a link can show that."""
-    with workspace.database.transaction() as db:
-        link = manifest.ledger
-        query = "FROM events WHERE sequence = ? AND hash = ?"
-        if not db.execute(query, [link.sequence, link.hash]).fetchone():
-            found.problems.append(f"The ledger lacks event {link.sequence} as {where} has it.")
 
 
 def _broken_links(events: list[chain.Event]) -> Iterator[str]:

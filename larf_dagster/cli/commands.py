@@ -116,6 +116,7 @@ def _write(
     history: History, wanted: str, folder: OutFolder, key: Path | None, workspace: Workspace
 ) -> dict[str, Path]:
     """The ledger notes where, so that a deletion request can name the copy."""
+    workspace.ledger.require_erasures_finished()
     version = history.find(wanted)
     details = {"folder": str(folder.folder.absolute()), "by": user()}
     workspace.ledger.record_event("written", version.filtered.version, details)

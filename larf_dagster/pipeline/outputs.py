@@ -87,7 +87,7 @@ class OutFolder:
         """The files that the manifest vouches for, kept first, and then the manifest."""
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
-            if manifest["format"] == MANIFEST_FORMAT:
+            if manifest["format"] == MANIFEST_FORMAT and not manifest.get("adapter"):
                 listed = {self.folder / Path(n).name: h for n, h in manifest["files"].items()}
                 intact = [
                     p for p, sha256 in listed.items() if p.is_file() and hash_file(p) == sha256

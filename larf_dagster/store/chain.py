@@ -62,9 +62,9 @@ def read(db: DuckDBPyConnection, *kinds: Kind) -> list[Event]:
     return [Event(*row) for row in rows]
 
 
-def materialization_digests(db: DuckDBPyConnection, first_id: int = 0) -> dict[str, str]:
-    query = f"SELECT {_SEALED} FROM materializations WHERE id >= ? ORDER BY id"
-    return {str(row[0]): hash_value(row) for row in db.execute(query, [first_id]).fetchall()}
+def materialization_digests(db: DuckDBPyConnection, only: int | None = None) -> dict[str, str]:
+    query = f"SELECT {_SEALED} FROM materializations WHERE id = coalesce(?, id) ORDER BY id"
+    return {str(row[0]): hash_value(row) for row in db.execute(query, [only]).fetchall()}
 
 
 def decisions_digest(db: DuckDBPyConnection, version: str) -> str:

@@ -59,6 +59,20 @@ class Ledger:
                 h for (h,) in db.execute("SELECT row_hash FROM barred_rows").fetchall()
             )
 
+    def unerased_rows(self) -> set[str]:
+        """Barred by a deletion request that is under way, or was interrupted."""
+        query = (
+            "SELECT row_hash FROM barred_rows EXCEPT "
+            "SELECT unnest(json_extract_string(details, '$.rows[*]')) "
+            "FROM events WHERE kind = 'erased'"
+        )
+        with self.database.transaction() as db:
+            return {row_hash for (row_hash,) in db.execute(query).fetchall()}
+
+    def require_erasures_finished(self) -> None:
+        if rows := self.unerased_rows():
+            raise GateError("erasure_finished", f"Finish `larf audit forget {min(rows)}` first.")
+
     def link_to(self, made: Recorded) -> Link:
         with self.database.transaction() as db:
             query = (

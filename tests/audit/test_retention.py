@@ -26,8 +26,10 @@ def ledger_rows(workspace):
 
 
 def test_gc_frees_what_no_kept_version_needs(audit, larf, workspace):
+    (workspace.artifacts.folder / "not ours").mkdir()
+    os.utime(workspace.artifacts.folder / "not ours", (1, 1))
     history, before = ledger_rows(workspace), set(workspace.artifacts.folder.iterdir())
-    (stray := workspace.artifacts.folder / ".left.tmp").touch()
+    (stray := workspace.artifacts.folder / f".{'0' * 32}.tmp").touch()
     os.utime(stray, (1, 1))
     assert list(larf("gc", "--dry-run", "--json").report["paths"]) == [str(stray)]
     planned = larf("gc", "--keep", 1, "--dry-run", "--json").report
@@ -53,7 +55,7 @@ def test_gc_frees_what_no_kept_version_needs(audit, larf, workspace):
 
 def test_a_forgotten_row_is_erased_everywhere_and_never_returns(audit, larf, workspace, original):
     write_lines("asked.jsonl", [SECRET_ROW])
-    (stray := workspace.artifacts.folder / ".left.tmp").write_text(SECRET)
+    (stray := workspace.artifacts.folder / f".{'0' * 32}.tmp").write_text(SECRET)
     os.utime(stray, (1, 1))
     held, request = holders(workspace), ("forget", "--file", "asked.jsonl", "--reason", "Ticket 7")
     assert "Would erase:" in larf("audit", *request, "--dry-run").stdout
@@ -85,3 +87,12 @@ def test_a_forgotten_row_is_erased_everywhere_and_never_returns(audit, larf, wor
     assert audit("row", "--file", "asked.jsonl").report["barred"] == report["rows"]
     assert audit(*request).report["erased"] == []
     assert audit("verify", "--rescore", 2).status == 0
+
+
+def test_an_interrupted_request_stops_training_and_export(audit, larf, workspace):
+    row_hash = decisions("first")["row_hash"][9]
+    workspace.ledger.record_event("barred", "", {"rows": [row_hash]})
+    for command in (["finetune", "chat"], ["export", "chat", "--out", "again"]):
+        assert larf(*command, "--json").report["failed_checks"] == ["erasure_finished"]
+    assert "is barred but not erased" in audit("verify").report["problems"][0]
+    assert audit("forget", row_hash, "--reason", "Again").status == audit("verify").status == 0

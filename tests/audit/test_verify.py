@@ -76,6 +76,11 @@ THIRD = "(SELECT version FROM versions WHERE number = 3)"
             "UPDATE materializations SET verdicts = '7' WHERE id = 4",
             ["4 (samples of chat) has been edited"],
         ),
+        (
+            "INSERT INTO materializations "
+            "SELECT * REPLACE (-1 AS id) FROM materializations LIMIT 1",
+            ["has no event"],
+        ),
         ("DELETE FROM materializations WHERE id = 2", ["Materialization 2 has been deleted"]),
         (
             "UPDATE events SET recorded_at = '2020-01-01' WHERE sequence = 5",
@@ -148,3 +153,25 @@ def test_rescoring_agrees_or_names_the_rows(audit, monkeypatch):
     score = rescore.score
     monkeypatch.setattr(rescore, "score", lambda *arguments: score(*arguments) + 2e-4)
     assert_named(audit("verify", "--rescore", 100), "Row 7 of chat, version 3 scores")
+
+
+def test_the_ledger_shows_an_outbox_that_was_rewritten_or_swapped(audit, workspace):
+    outbox = workspace.outbox / "chat"
+    (outbox / "kept.jsonl").write_text("{}")
+    manifest = json.loads((outbox / "manifest.json").read_text())
+    manifest["files"]["kept.jsonl"] = hash_file(outbox / "kept.jsonl")
+    manifest["settings"]["drop"] = 0.9
+    (outbox / "manifest.json").write_text(
+        json.dumps(manifest | {"checksum": checksum_of(manifest)})
+    )
+    assert_named(audit("verify"), "differs from the ledger in settings, files")
+
+    outbox.unlink()
+    shutil.copytree("first", outbox)
+    assert_named(audit("verify"), "is not what chat last published")
+
+
+def test_out_never_takes_an_adapters_folder_for_its_own(audit, larf, workspace):
+    shutil.copytree(workspace.released / "chat", "delivered")
+    assert larf("export", "chat", "--out", "delivered").status == 2
+    assert audit("verify", "delivered").status == 0

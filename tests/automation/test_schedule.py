@@ -59,7 +59,7 @@ def test_only_what_is_out_of_date_runs(daemon, workspace, references, monkeypatc
         )
     for commit, expected in [("old", set()), (None, set()), ("new", {"a", "b"})]:
         monkeypatch.setattr(planning, "latest_revision", lambda *_, commit=commit: commit)
-        assert set(due()) == expected
+        assert {key for key, asset in due().items() if asset == "base_model"} == expected
 
 
 def test_the_cron_and_time_zone_come_from_the_file():

@@ -12,13 +12,13 @@ from larf_dagster.audit.forget import forget_rows
 from larf_dagster.audit.gc import collect_garbage
 from larf_dagster.audit.history import History
 from larf_dagster.audit.signing import private_key
-from larf_dagster.audit.verify import verify_workspace
+from larf_dagster.audit.verify import verify_anchor, verify_workspace
 from larf_dagster.audit.verify_folder import verify_folder
-from larf_dagster.audit.verify_ledger import verify_anchor
 from larf_dagster.cli.audit import text
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import write_whole
 from larf_dagster.pipeline.outputs import MANIFEST, SIGNATURE
+from larf_dagster.progress import note
 from larf_dagster.store.datasets import is_same_source
 from larf_dagster.store.workspace import Workspace
 
@@ -90,6 +90,8 @@ def forget(row_hashes: Sequence[str], reason: str, dry_run: bool, as_json: bool)
     if not reason.strip():
         raise InputError("Give a --reason, such as the request's reference.")
     erasure = forget_rows(row_hashes, reason, dry_run, _workspace())
+    for row_hash in erasure.unseen:
+        note(f"Warning: no version has held {row_hash}. Is it the row that you mean?")
     report = erasure.model_dump(mode="json") | {"dry_run": dry_run}
     return _print(report, text.erasure(erasure, dry_run), as_json)
 
