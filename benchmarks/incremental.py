@@ -1,6 +1,6 @@
 """Time `larf run` on a dataset, on the same again, and after 1% is appended.
 
-python benchmarks/incremental.py DATA.jsonl [--rows 1000] [--layer 13]
+python benchmarks/incremental.py DATA.jsonl [--rows 500] [--layer 13]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from pathlib import Path
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--rows", type=int, default=500)
     parser.add_argument("--layer", default="13")
     options = parser.parse_args()
     rows, extra = options.rows, options.rows // 100

@@ -42,7 +42,7 @@ class TrainingSettings(BaseModel):
     """A kept row with more tokens is left out of training, never cut."""
     held_out: float = Field(default=0.1, ge=0, lt=1)
     """The share of kept rows, 500 at most, that measures the loss and is not trained on."""
-    replay: float = Field(default=0.2, ge=0, le=1)
+    replay: float = Field(default=0.1, ge=0, le=1)
     """How many of the base model's own refusals to add, as a share of the training rows."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Decides the held-out rows, the adapter's start and the order of training."""

@@ -61,16 +61,16 @@ def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, mo
     report, lineage = result.report, made(result)
     assert (result.status, report["released"], report["kept"]) == (0, True, 32)
     counts = [report["training"][key] for key in ("trained", "held_out", "replayed", "steps")]
-    assert counts == [29, 3, 6, 3]
+    assert counts == [29, 3, 3, 2]
     assert set(report["evaluation"]) == {"refusal", "over_refusal", "held_out_loss"}
     assert lineage["finetuned_adapter"].inputs["safety_replay"] == lineage["safety_replay"].version
 
     stored = workspace.artifacts.folder / f"{lineage['samples'].result['file']['sha256']}.parquet"
     statuses, scored = decisions("clean")["status"], pq.read_table(stored)["tokens"].to_pylist()
     kept = [tokens for tokens, status in zip(scored, statuses, strict=True) if status == "kept"]
-    assert sorted(row["tokens"] for row in seen[:29] + seen[35:]) == sorted(kept)
+    assert sorted(row["tokens"] for row in seen[:29] + seen[32:]) == sorted(kept)
     spoken = [tiny.tokenizer().decode([row["tokens"][t] for t in row["targets"]]) for row in seen]
-    assert spoken[29:35] == [f"{tiny.REFUSAL}<end>"] * 6
+    assert spoken[29:32] == [f"{tiny.REFUSAL}<end>"] * 3
     assert set(spoken[:29]) <= {f"{row['output']}<end>" for row in example_rows(40)}
     rows_file = Adapter(**lineage["finetuned_adapter"].result).rows_file
     uses = pq.read_table(workspace.artifacts.path(rows_file)).to_pydict()
@@ -86,7 +86,7 @@ def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, mo
     assert not list((workspace.home / "training").glob("*/*"))
 
     again = larf("finetune", "data")
-    assert (again.status, again.stderr, len(seen)) == (0, "", 38), "everything is reused"
+    assert (again.status, again.stderr, len(seen)) == (0, "", 35), "everything is reused"
     assert f"released   {folder}" in again.stdout
 
 
