@@ -142,7 +142,8 @@ def test_a_newcomer_materializes_the_example_and_a_bad_dataset_gets_no_adapter(p
     expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
     page.screenshot(path="failed.png")
     page.goto(f"{ui.url}/assets/finetuned_adapter")
-    expect(page.get_by_text("Never materialized").first).to_be_visible()
+    expect(page.get_by_text("Failed in").first).to_be_visible()
+    expect(page.get_by_text("No metadata found")).to_be_visible()
     assert not {"filtered_dataset", "finetuned_adapter"} & set(workspace.ledger.latest("bad"))
     assert [path.name for path in workspace.outbox.glob("[!.]*")] == ["example"]
     assert ui.stop(signal.SIGINT) == (0, [])
