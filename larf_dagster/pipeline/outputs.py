@@ -36,11 +36,12 @@ class OutFolder:
             cause = "it is a file" if self.folder.is_file() else str(error.strerror).lower()
             raise InputError(f"Cannot write to the folder {self.folder}: {cause}.") from error
         ours = self._our_files()
+        source = self._source if self._source and self._source.exists() else None  # not a URL
         for path in {
             *ours,
             *(self.folder / name for name in (*_names(suffix), MANIFEST, SIGNATURE)),
         }:
-            if self._source and path.resolve() == self._source.resolve():
+            if source and path.exists() and path.samefile(source):
                 raise InputError(f"{path} is the input: give another folder with --out.")
             if path.exists() and path not in ours:
                 raise InputError(
