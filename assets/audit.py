@@ -12,15 +12,12 @@ def audit_record(run: Run, filtered_dataset: Filtered) -> Recipe[AuditRecord]:
     """The manifests of the filtered version and of every adapter that was trained on it."""
     history = run.history()
     dossier = history.dossier(history.find(filtered_dataset.version))
-    content, manifests = (
-        dossier.model_dump_json(indent=2).encode(),
-        [dossier.manifest, *dossier.adapters],
-    )
+    content = dossier.model_dump_json(indent=2).encode()
     return Recipe(
         hash_bytes(content),
         lambda: AuditRecord(
             adapters=len(dossier.adapters),
-            overrides=len({v.key for manifest in manifests for v in manifest.checks if v.override}),
+            overrides=len({v.key for m in dossier.manifests for v in m.checks if v.override}),
             file=run.workspace.artifacts.save(".json", lambda to: to.write_bytes(content)),
         ),
     )

@@ -135,6 +135,10 @@ class Dossier(_Record):
     manifest: Manifest
     adapters: list[Manifest]
 
+    @property
+    def manifests(self) -> list[Manifest]:
+        return [self.manifest, *self.adapters]
+
 
 def checksum_of(fields: Mapping[str, Any]) -> str:
     return hash_value({name: value for name, value in fields.items() if name != "checksum"})

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache
 
-from larf_dagster.model.decoder import Decoder, Tokens, shared_prefix
+from larf_dagster.model.decoder import Decoder, Tokens, padded, shared_prefix
 from larf_dagster.model.hardware import default_batch_tokens
 from larf_dagster.model.structure import feed_forwards
 
@@ -81,11 +81,8 @@ def batches_by_length(lengths: Sequence[int], token_budget: int) -> Iterator[lis
 def _read_batch(
     decoder: Decoder, passages: Sequence[Passage], blocks: Sequence[int], cache: Cache | None
 ) -> Sequence[Tensor]:
-    # Padding goes on the right, where no earlier position can attend to it: no mask is needed.
-    width = max(len(passage.tokens) for passage in passages)
-    tokens = torch.tensor(
-        [[*p.tokens, *[p.tokens[-1]] * (width - len(p.tokens))] for p in passages]
-    )
+    tokens = padded([passage.tokens for passage in passages])
+    width = tokens.shape[1]
     wanted = torch.tensor(
         [row * width + position for row, p in enumerate(passages) for position in p.positions],
         device=decoder.device,

@@ -74,6 +74,12 @@ class Decoder:
         cache.reorder_cache(torch.tensor(rows, device=self.device))  # type: ignore[arg-type]
 
 
+def padded(sequences: Sequence[Tokens]) -> Tensor:
+    """Padding goes on the right, where no earlier position can attend to it: no mask is needed."""
+    width = max(map(len, sequences))
+    return torch.tensor([[*row, *[row[-1]] * (width - len(row))] for row in sequences])
+
+
 def shared_prefix(sequences: Sequence[Tokens]) -> int:
     """How many leading tokens all the sequences have in common: at least the chat preamble."""
     first, last = min(map(tuple, sequences)), max(map(tuple, sequences))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.model.decoder import Tokens
 from larf_dagster.model.generation import Prompt, Stop, generate
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.progress import progress
@@ -19,10 +20,16 @@ def answer_all(
 ) -> list[str]:
     """Greedy answers, each cut short as soon as `until` holds for it."""
     encoded = model.encode_all(list(map(Conversation.of, prompts)), "prompt", max_tokens)
-    decode, answers = model.renderer.decode, {}
-    stop = Stop(max_tokens, model.end_tokens, lambda tokens: until(decode(tokens)))
+    stop = Stop(max_tokens, model.end_tokens, lambda tokens: until(model.renderer.decode(tokens)))
+    return complete_all(model, encoded, stop, batch_size, task)
+
+
+def complete_all(
+    model: ChatModel, prompts: Sequence[Tokens], stop: Stop, batch_size: int, task: str
+) -> list[str]:
+    answers: dict[int, Tokens] = {}
     with progress(task, len(prompts)) as advance:
-        for batch in generate(model.decoder, list(map(Prompt, encoded)), stop, batch_size):
+        for batch in generate(model.decoder, list(map(Prompt, prompts)), stop, batch_size):
             answers.update(batch)
             advance(len(batch))
-    return [decode(answers[index]) for index in range(len(prompts))]
+    return [model.renderer.decode(answers[index]) for index in range(len(prompts))]

@@ -9,9 +9,9 @@ from jinja2 import TemplateError
 
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError
-from larf_dagster.model.generation import Prompt, Stop, generate
+from larf_dagster.model.generation import Stop
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.progress import progress
+from larf_dagster.tuning.answers import complete_all
 from larf_dagster.tuning.guard import REPLY_TOKENS
 
 # Each prompt holds a whole answer and a long policy, and guards are often larger than the model.
@@ -23,7 +23,7 @@ class LocalGuard:
     model: ChatModel
 
     def replies(self, exchanges: Sequence[Conversation]) -> list[str]:
-        model, replies = self.model, {}
+        model = self.model
         encoded = model.renderer.encode(list(map(self._render, exchanges)))
         if model.context and max(map(len, encoded)) + REPLY_TOKENS > model.context:
             raise InputError(
@@ -31,11 +31,7 @@ class LocalGuard:
                 "--answer-tokens, or give shorter prompts."
             )
         stop = Stop(REPLY_TOKENS, model.end_tokens)
-        with progress("Asking the guard", len(exchanges)) as advance:
-            for batch in generate(model.decoder, list(map(Prompt, encoded)), stop, _BATCH_SIZE):
-                replies.update(batch)
-                advance(len(batch))
-        return [model.renderer.decode(replies[index]) for index in range(len(exchanges))]
+        return complete_all(model, encoded, stop, _BATCH_SIZE, "Asking the guard")
 
     def _render(self, exchange: Conversation) -> str:
         """A template that wants typed parts may render plain text as nothing, which is safe."""

@@ -10,7 +10,7 @@ from transformers import Cache
 from transformers.cache_utils import DynamicLayer
 
 from larf_dagster.model.activations import LONGEST_IN_COMPANY, LONGEST_WITH_PREFIX
-from larf_dagster.model.decoder import Decoder, Tokens, shared_prefix
+from larf_dagster.model.decoder import Decoder, Tokens, padded, shared_prefix
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ def micro_batches(examples: Sequence[Example], token_budget: int) -> Iterator[li
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         if batch:
             width = lengths[batch[0]]
-            padded = width * (len(batch) + 1)
-            padding = padded - sum(lengths[member] for member in (*batch, index))
-            if padded > token_budget or padding > token_budget / 8 or width > LONGEST_IN_COMPANY:
+            size = width * (len(batch) + 1)
+            padding = size - sum(lengths[member] for member in (*batch, index))
+            if size > token_budget or padding > token_budget / 8 or width > LONGEST_IN_COMPANY:
                 yield batch
                 batch = []
         batch.append(index)
@@ -48,10 +48,8 @@ def micro_batches(examples: Sequence[Example], token_budget: int) -> Iterator[li
 def summed_losses(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
     """Each example's cross-entropy, summed over its targets; shaped (examples,)."""
     cache, shared = _run_shared_prefix(decoder, examples)
-    rows = [example.inputs[shared:] for example in examples]
-    # Padding goes on the right, where no earlier position can attend to it: no mask is needed.
-    width = max(map(len, rows))
-    tokens = torch.tensor([[*row, *[row[-1]] * (width - len(row))] for row in rows])
+    tokens = padded([example.inputs[shared:] for example in examples])
+    width = tokens.shape[1]
     places = [row * width + t - 1 - shared for row, e in enumerate(examples) for t in e.targets]
     labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets], device=decoder.device)
 

@@ -64,10 +64,10 @@ def _as_json(bom: Bom, training_data: dict[str, list[Component]]) -> str:
 
 def _metadata(dossier: Dossier, subject: Component) -> BomMetaData:
     """Dated by the last step and not by the clock, so that one record always gives one document."""
-    manifests = (dossier.manifest, *dossier.adapters)
+    steps = [step for manifest in dossier.manifests for step in manifest.steps]
     return BomMetaData(
         component=subject,
-        timestamp=max(step.recorded_at for m in manifests for step in m.steps).astimezone(UTC),
+        timestamp=max(step.recorded_at for step in steps).astimezone(UTC),
         tools=ToolRepository(
             components=[Component(name="larf-dagster", type=ComponentType.APPLICATION)]
         ),

@@ -35,7 +35,7 @@ def export(dossier: Dossier) -> str:
 def _distinct_steps(dossier: Dossier) -> list[StepRecord]:
     """An adapter's manifest repeats the steps that made its data."""
     steps: dict[tuple[str, str], StepRecord] = {}
-    for manifest in (dossier.manifest, *dossier.adapters):
+    for manifest in dossier.manifests:
         for step in manifest.steps:
             steps.setdefault((step.run_id, step.asset), step)
     return list(steps.values())

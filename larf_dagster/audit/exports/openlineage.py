@@ -28,7 +28,7 @@ NAMESPACE = "larf"
 def export(dossier: Dossier) -> str:
     events = {
         (step.run_id, step.asset): _event(step, manifest)
-        for manifest in (dossier.manifest, *dossier.adapters)
+        for manifest in dossier.manifests
         for step in manifest.steps
     }
     return "".join(Serde.to_json(event) + "\n" for event in events.values())
