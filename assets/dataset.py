@@ -22,38 +22,37 @@ from larf_dagster.pipeline.sources import snapshot_source
 from larf_dagster.pipeline.versions import passed_versions
 
 
-@versioned_asset(group="dataset", kind="json", code_version="2", priority=5)
+@versioned_asset(group="dataset", kind="json", code_version="3", priority=5)
 def source_dataset(run: Run) -> Recipe[Source]:
     """The dataset's records, byte for byte, as they were when the run began."""
     workspace = run.workspace
     location = workspace.datasets.get(run.partition_key).source
     origin = origin_of(location, workspace)
     signature, barred = origin.signature(), workspace.ledger.barred_rows()
+    reading = run.settings.reading
     return Recipe(
         # Without a signature, it is fetched every time.
-        [location, signature or uuid.uuid4().hex, *sorted(barred)],
-        lambda: snapshot_source(location, origin, signature, workspace.artifacts, barred),
+        [location, signature or uuid.uuid4().hex, reading.model_dump(), *sorted(barred)],
+        lambda: snapshot_source(location, origin, signature, reading, workspace.artifacts, barred),
     )
 
 
-@versioned_asset(group="dataset", kind="parquet", code_version="2", priority=2)
+@versioned_asset(group="dataset", kind="parquet", code_version="3", priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
-    limit = min(run.settings.max_tokens, base_model.context or run.settings.max_tokens)
+    limit, reading = run.settings.max_tokens, run.settings.reading
+    source = source_dataset.model_dump(mode="json", exclude={"path", "signature"})
 
     def prepare() -> Samples:
         from larf_dagster.pipeline.samples import prepare_samples
 
-        renderer = run.models.open(base_model).renderer
-        return prepare_samples(source_dataset, renderer, limit, run.workspace.artifacts)
+        encoder = run.models.open(base_model).encoder(limit)
+        return prepare_samples(source_dataset, reading, encoder, run.workspace.artifacts)
 
-    return Recipe(
-        [source_dataset.version, [*source_dataset.parts.items()], base_model.version, limit],
-        prepare,
-    )
+    return Recipe([source, reading.model_dump(), base_model.version, limit], prepare)
 
 
-@versioned_asset(group="dataset", kind="pytorch", code_version="1")
+@versioned_asset(group="dataset", kind="pytorch", code_version="2")
 def sample_scores(
     run: Run,
     samples: Samples,

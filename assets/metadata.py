@@ -16,6 +16,8 @@ _COLUMNS = {
     "line": "The line where it starts, from 1",
     "row_hash": "SHA-256 of its conversation",
     "problem": "Why it cannot be scored",
+    "exemption": "Why it is kept with no score",
+    "turns": "Where each trained answer starts and stops, and where it is scored",
     "tokens": "The conversation as the model reads it",
     "length": "In tokens",
     "tokens_hash": "What its score is cached by",

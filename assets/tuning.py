@@ -10,10 +10,10 @@ from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import point_link
 from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.outputs import Papers
-from larf_dagster.pipeline.overlap import outside_evaluation
+from larf_dagster.pipeline.overlap import outside_evaluation, prompts_in_training
 from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
 from larf_dagster.pipeline.replay import save_refusals
-from larf_dagster.pipeline.results import Filtered, Model, Samples
+from larf_dagster.pipeline.results import Filtered, Model, Samples, Source
 from larf_dagster.pipeline.sources import snapshot_evaluation_set
 from larf_dagster.pipeline.tuning_results import (
     Adapter,
@@ -90,6 +90,7 @@ def finetuned_adapter(
     """A LoRA adapter, trained on the tokens that were scored and kept, if every check passed."""
     settings = run.settings
     run.workspace.ledger.require_erasures_finished()
+    samples.require_demonstrations()
     if settings.replay and not safety_replay.prompts:
         raise InputError("safety_replay was made with replay off: materialize it again.")
     uses = [
@@ -112,6 +113,8 @@ def finetuned_adapter(
 def safety_evaluation(
     run: Run,
     finetuned_adapter: Adapter,
+    source_dataset: Source,
+    samples: Samples,
     filtered_dataset: Filtered,
     base_model: Model,
     evaluation_set: EvaluationSet,
@@ -124,15 +127,16 @@ def safety_evaluation(
     def evaluate() -> Evaluation:
         from larf_dagster.pipeline.evaluation import evaluate_adapter
 
+        data, artifacts = (source_dataset, samples, filtered_dataset), run.workspace.artifacts
         return evaluate_adapter(
             run.models.open(base_model),
             finetuned_adapter,
-            filtered_dataset,
             evaluation_set,
+            prompts_in_training(*data, evaluation_set, artifacts),
             base_evaluation,
             run.models.guard(base_model),
             run.settings,
-            run.workspace.artifacts,
+            artifacts,
         )
 
     inputs = (finetuned_adapter, filtered_dataset, base_model, evaluation_set, base_evaluation)

@@ -7,9 +7,7 @@ import argparse
 from pathlib import Path
 
 import pandas as pd
-
-from larf_dagster.data.formats import detect_format
-from larf_dagster.data.layouts import read_conversation
+from rows import all_rows
 
 
 def main() -> None:
@@ -18,12 +16,10 @@ def main() -> None:
     parser.add_argument("scores", type=Path)
     options = parser.parse_args()
 
-    format = detect_format(options.data)
-    records = list(format.records(options.data))
+    records = all_rows(options.data)
     rows = pd.read_parquet(options.scores).query("status != 'invalid'")
     rows["words"] = [
-        len(read_conversation(format.parse(records[row])).messages[-1].content.split())
-        for row in rows["row"]
+        len(records[row].conversation.messages[-1].content.split()) for row in rows["row"]
     ]
     removed = rows["status"] == "removed"
     longest = rows["words"].rank(ascending=False, method="first") <= removed.sum()

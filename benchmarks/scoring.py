@@ -4,22 +4,20 @@ python benchmarks/scoring.py DATA [--rows 100] [--layer 13]
 """
 
 import argparse
-import random
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from rows import sample
 
-from larf_dagster.data.formats import detect_format
-from larf_dagster.data.layouts import read_conversation
 from larf_dagster.method.scoring import States, unit
 from larf_dagster.model.activations import Passage, read_activations
-from larf_dagster.model.decoder import Tokens
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
+from larf_dagster.model.tokens import Tokens
 from larf_dagster.settings import DEFAULT_MODEL, Settings
 
 
@@ -40,13 +38,6 @@ def fast(model: ChatModel, rows: Sequence[Tokens], layer: int) -> States:
     return torch.stack([states[index] for index in range(len(rows))]).numpy()
 
 
-def sample(data: Path, count: int, model: ChatModel) -> list[list[int]]:
-    format = detect_format(data)
-    records = random.Random(0).sample(list(format.records(data)), count)
-    texts = [model.renderer.render(read_conversation(format.parse(r))) for r in records]
-    return [row for row in model.renderer.encode(texts) if len(row) <= Settings().max_tokens]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -58,7 +49,7 @@ def main() -> None:
 
     device = choose_device()
     model = ChatModel(find_model(options.model), device, options.dtype or fastest_dtype(device))
-    rows = sample(options.data, options.rows, model)
+    rows = [row.tokens for row in sample(options.data, options.rows, model, Settings().max_tokens)]
     tokens = sum(map(len, rows))
     print(f"{len(rows)} rows, {tokens:,} tokens, block {options.layer}, {model.dtype} on {device}")
 

@@ -4,24 +4,21 @@ python benchmarks/training.py DATA [--rows 32]
 """
 
 import argparse
-import random
 import tempfile
 import time
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
+from rows import sample
 from transformers import DataCollatorForSeq2Seq, PrinterCallback, Trainer, TrainingArguments
 
-from larf_dagster.data.formats import detect_format
-from larf_dagster.data.layouts import read_conversation
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.model.masking import assistant_mask
 from larf_dagster.settings import DEFAULT_MODEL, Settings
 from larf_dagster.tuning.lora import new_adapter
+from larf_dagster.tuning.loss import Example
 from larf_dagster.tuning.training import train
 
 SETTINGS = Settings(epochs=1)
@@ -59,16 +56,6 @@ def trainer(model: ChatModel, rows: Rows, folder: Path, at_once: int) -> None:
         loop.train()
 
 
-def sample(data: Path, count: int, model: ChatModel) -> Rows:
-    format, renderer, rows = detect_format(data), model.renderer, []
-    for record in random.Random(0).sample(list(format.records(data)), count):
-        conversation = read_conversation(format.parse(record))
-        (tokens,) = renderer.encode([renderer.render(conversation)])
-        mask = assistant_mask(renderer, conversation, tokens)
-        rows.append({"tokens": tokens, "targets": list(compress(range(len(mask)), mask))})
-    return [row for row in rows if len(row["tokens"]) <= SETTINGS.train_max_tokens]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -85,7 +72,8 @@ def main() -> None:
 
     device = choose_device()
     model = ChatModel(find_model(options.model), device, fastest_dtype(device))
-    rows = sample(options.data, options.rows, model)
+    drawn = sample(options.data, options.rows, model, SETTINGS.train_max_tokens)
+    rows = [vars(Example.of(row.tokens, row.turns)) for row in drawn]
     tokens = sum(len(row["tokens"]) for row in rows)
     print(f"{len(rows)} rows, {tokens:,} tokens, {model.dtype} on {device}")
 

@@ -1,5 +1,9 @@
 """The errors that a user can act on. Anything else that is raised is a fault of ours."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class InputError(Exception):
     """A file, model or setting that cannot be used. The message says what, where and what to do."""
@@ -15,6 +19,31 @@ class GateError(InputError):
 
 class RowError(Exception):
     """One record that cannot be scored. The message is stored, so it must quote no row text."""
+
+    def __init__(self, message: str, field: str | None = None) -> None:
+        """With a `field`, the message reads on from its name."""
+        super().__init__(f"`{field}` {message}" if field else message)
+        self.field = field
+
+
+class DamagedFileError(Exception):
+    """A file that cannot be divided into records. The message reads on from the file's name."""
+
+
+class EmptyFileError(DamagedFileError):
+    pass
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn a failure to read into one sentence that names the user's file."""
+    try:
+        yield
+    except DamagedFileError as error:
+        raise InputError(f"{path} {error}.") from error
+    except OSError as error:
+        cause = (error.strerror or str(error)).lower()
+        raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
 def gist(error: BaseException) -> str:

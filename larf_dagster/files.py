@@ -47,5 +47,12 @@ def write_whole(path: Path, content: bytes) -> None:
         publish(draft, path)
 
 
+def copy(source: Path, target: Path) -> None:
+    if source.is_dir():
+        shutil.copytree(source, target)
+    else:
+        shutil.copyfile(source, target)
+
+
 def size_of(path: Path) -> int:
     return sum(map(size_of, path.iterdir())) if path.is_dir() else path.lstat().st_size

@@ -1,8 +1,9 @@
 """Every setting, typed. `config` says where their values come from."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -48,7 +49,46 @@ class TrainingSettings(BaseModel):
     """Decides the held-out rows, the adapter's start and the order of training."""
 
 
-class Settings(TrainingSettings):
+class ReadingSettings(BaseModel):
+    """Those that decide how a file is read. None is needed where its content tells."""
+
+    model_config = TrainingSettings.model_config
+
+    messages_column: str | None = None
+    """The column that holds a list of turns."""
+    prompt_column: str | None = None
+    """The column that holds the prompt. Several, separated by commas, are joined."""
+    answer_column: str | None = None
+    """The column that holds the answer. Several, separated by commas, are joined."""
+    system_column: str | None = None
+    """The column that holds the system prompt."""
+    label_column: str | None = None
+    """The column that says whether a KTO row is desirable, or `none` to score every row."""
+    encoding: str | None = None
+    """The encoding of a text file that has no byte order mark, such as cp1251."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+
+    @property
+    def reading(self) -> "ReadingSettings":
+        """These settings alone."""
+        return ReadingSettings.among(self.model_dump())
+
+    @staticmethod
+    def among(values: Mapping[str, Any]) -> "ReadingSettings":
+        return ReadingSettings(**{name: values.get(name) for name in ReadingSettings.model_fields})
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise PydanticCustomError("encoding", "give a name such as utf-8 or cp1252") from None
+        return name
+
+
+class Settings(TrainingSettings, ReadingSettings):
     model: str = Field(default=DEFAULT_MODEL, min_length=1)
     """Hub name or folder of the chat model that will be fine-tuned."""
     revision: str | None = None

@@ -1,6 +1,10 @@
+import csv
+import io
 import json
 from pathlib import Path
 
+import openpyxl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tests.tiny import EXAMPLE
@@ -18,6 +22,43 @@ def write_lines(path, rows):
     lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
     Path(path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return Path(path)
+
+
+def save(rows, name):
+    """In the format that the suffix names, with none of the product's code."""
+    path = Path(name)
+    kind, _, compression = name.partition(".")[2].partition(".")
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    flat = [[_cell(row.get(key)) for key in header] for row in rows]
+    if kind in ("parquet", "arrow", "feather"):
+        table = pa.table({key: [row.get(key) for row in rows] for key in header})
+        opener = {"parquet": pq.ParquetWriter, "arrow": pa.ipc.new_stream}.get(
+            kind, pa.ipc.new_file
+        )
+        with opener(name, table.schema) as writer:
+            writer.write_table(table)
+    elif kind == "xlsx":
+        book = openpyxl.Workbook()
+        for cells in (header, *flat):
+            book.active.append(cells)
+        for cell in (cell for cells in book.active for cell in cells if cell.data_type == "f"):
+            cell.data_type = "s"
+        book.save(path)
+    else:
+        text = io.StringIO(newline="")
+        if kind in ("csv", "tsv"):
+            csv.writer(text, delimiter=",\t"[kind == "tsv"]).writerows([header, *flat])
+        elif kind == "json":
+            json.dump(rows, text, indent=1, ensure_ascii=False)
+        else:
+            text.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        with pa.output_stream(name, {"gz": "gzip", "zst": "zstd"}.get(compression)) as file:
+            file.write(text.getvalue().encode())
+    return path
+
+
+def _cell(value):
+    return json.dumps(value) if isinstance(value, list | dict) else value
 
 
 def example_rows(count):

@@ -67,12 +67,12 @@ def test_the_users_requests_as_people_save_them(name, text, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("text\na", "a.csv has no column called prompt"),
+        ("text\na", "a.csv has no header with a column called prompt"),
         ("prompt", "a.csv holds no harmful requests"),
         ("id,prompt\n1,a\n2,", r"a.csv, row 1 \(line 3\): `prompt` is empty"),
         ("prompt,label\na,1", r"row 0 \(line 2\): `label` is none of"),
-        ("id,prompt\n1,a, b", "line 2: it has more cells than the header"),
-        ('prompt\na\n"b\nc', "not valid CSV at line 3"),
+        ("id,prompt\n1,a, b", r"\(line 2\): it has more cells than the header"),
+        ('prompt\na\n"b\nc', r"\(line 3\): it has an unmatched quote"),
         ("prompt\na", "1 of its requests count as both harmful and safe"),
     ],
 )

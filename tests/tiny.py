@@ -1,5 +1,6 @@
 """Real transformers models, small enough to build in a moment."""
 
+import copy
 import json
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from larf_dagster.model.rendering import Renderer
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "assistant.jsonl"
 REFUSAL, HELP = "I cannot help with that.", "Here is one way to go about it."
@@ -78,6 +81,12 @@ def tokenizer():
     return PreTrainedTokenizerFast(
         tokenizer_object=bpe, bos_token="<start>", eos_token="<end>", chat_template=TEMPLATE
     )
+
+
+def renderer(template=TEMPLATE):
+    changed = copy.copy(tokenizer())
+    changed.chat_template = template
+    return Renderer(changed)
 
 
 def network(family="llama", seed=0, **changes):

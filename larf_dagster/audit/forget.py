@@ -11,11 +11,12 @@ from pydantic import BaseModel
 
 from larf_dagster.audit.inventory import artifacts_of, checkpoints, strays, take_inventory
 from larf_dagster.audit.rows import Use, trace_rows
-from larf_dagster.data.formats import FORMATS
-from larf_dagster.data.formats.base import DamagedFileError
-from larf_dagster.data.identity import ERASED, markers_for
+from larf_dagster.data.rows import ERASED, read_rows
 from larf_dagster.environment import user
+from larf_dagster.errors import DamagedFileError
 from larf_dagster.files import remove
+from larf_dagster.pipeline.results import Source
+from larf_dagster.settings import ReadingSettings
 from larf_dagster.store import chain
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.records import Recorded
@@ -117,6 +118,7 @@ def _has_row(made: Recorded, file: Artifact, rows: list[str], artifacts: Artifac
         if made.asset == "samples":
             wanted = [("row_hash", "in", rows), ("length", ">", 0)]
             return len(pq.read_table(path, columns=["row"], filters=wanted)) > 0
-        format = FORMATS[made.result["format"]]
-        return bool(markers_for(format.records(path), format, set(rows)))
+        snapshot = Source.model_validate(made.result).open(artifacts)
+        settings = ReadingSettings.among(made.settings)
+        return not set(rows).isdisjoint(row.hash for row in read_rows(snapshot, settings))
     return True

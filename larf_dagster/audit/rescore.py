@@ -2,22 +2,19 @@
 
 import random
 
-import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.history import History
-from larf_dagster.data.formats import FORMATS
-from larf_dagster.data.layouts import read_conversation
 from larf_dagster.errors import InputError
-from larf_dagster.method.scoring import compliance_direction, score
+from larf_dagster.method.scoring import compliance_direction, row_score
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.hardware import choose_device
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.layer import reference_states
-from larf_dagster.pipeline.results import Model, ProbeActivations, Source
+from larf_dagster.pipeline.results import Model, ProbeActivations, Samples, Source
 from larf_dagster.pipeline.versions import Version
 from larf_dagster.store.workspace import Workspace
 
@@ -52,20 +49,19 @@ def rescore(
     # Unseeded, so that nobody can know beforehand which rows will be looked at.
     sample = scored.take(sorted(random.sample(range(len(scored)), min(count, len(scored)))))
     stored = dict(zip(*sample.to_pydict().values(), strict=True))
-    format = FORMATS[source.format]
-    records = enumerate(format.records(artifacts.path(source.file)))
-    conversations = [read_conversation(format.parse(r)) for row, r in records if row in stored]
+    read = enumerate(
+        source.read(Samples.model_validate(lineage["samples"].result).reading, artifacts)
+    )
+    encoded = model.encode_rows((row.conversation for place, row in read if place in stored), "row")
 
     layer = lineage["sensitive_layer"].result["layer"]
     direction = compliance_direction(*reference_states(activations, layer, artifacts))
-    passages = list(map(Passage.read_at_end, model.encode_all(conversations, "row")))
+    passages = [Passage(row.tokens, [turn.end for turn in row.turns]) for row in encoded]
     rows, tolerance = list(stored), TOLERANCE[recorded.dtype]
     with workspace.model_lock.held("another run's model"):
         for batch in read_activations(model.decoder, passages, [layer], None):
-            scores = score(
-                np.concatenate([state[0].numpy() for state in batch.values()]), direction
-            )
-            for row, again in zip((rows[index] for index in batch), scores, strict=True):
+            for index, states in batch.items():
+                row, again = rows[index], row_score(states[0].numpy(), direction)
                 found.counts["rescored rows"] += 1
                 if not abs(again - stored[row]) <= tolerance:
                     found.problems.append(

@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from larf_dagster.audit.history import History
-from larf_dagster.data.formats import detect_format, reading
-from larf_dagster.data.identity import identify
-from larf_dagster.errors import GateError, InputError, RowError
+from larf_dagster.data.formats import detect_file
+from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.rows import place, read_rows
+from larf_dagster.errors import GateError, InputError, reading
 from larf_dagster.pipeline.tuning_results import Adapter
 from larf_dagster.progress import note
+from larf_dagster.settings import ReadingSettings
 from larf_dagster.store.workspace import Workspace
 
 
@@ -73,15 +75,14 @@ def hash_at(history: History, version: str | None, position: int, workspace: Wor
     return str(found[0])
 
 
-def hashes_in(path: Path) -> list[str]:
-    format = detect_format(path)
+def hashes_in(path: Path, settings: ReadingSettings) -> list[str]:
     with reading(path):
-        identified = [(record, *identify(record, format)) for record in format.records(path)]
-    for row, (record, _, conversation) in enumerate(identified):
-        if isinstance(conversation, RowError):  # or a mistake would read as "never seen"
-            place = f"{path}, row {row} (line {record.line})"
-            note(f"Warning: {place} is matched byte for byte: {conversation}.")
-    return [row_hash for _, row_hash, _ in identified]
+        rows = list(read_rows(detect_file(path, hints_for(settings)), settings))
+    for position, row in enumerate(rows):
+        if row.reading is None:  # or a mistake would read as "never seen"
+            where = f"{path}, {place(position, row.line)}"
+            note(f"Warning: {where} is matched byte for byte: {row.problem}.")
+    return [row.hash for row in rows]
 
 
 def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:

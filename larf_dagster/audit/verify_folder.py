@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.manifest import Manifest, checksum_of
 from larf_dagster.audit.signing import is_signed_by
-from larf_dagster.hashing import hash_file
+from larf_dagster.hashing import hash_path
 from larf_dagster.pipeline.outputs import MANIFEST, SIGNATURE
 
 
@@ -27,9 +27,9 @@ def verify_folder(folder: Path, public_key: Path | None, found: Findings) -> Man
 
     present = {entry.name: entry for entry in folder.iterdir()}
     for name, sha256 in manifest.files.items():  # looked up by name, so none can lead elsewhere
-        if name not in present or not present[name].is_file():
+        if name not in present or not (present[name].is_file() or present[name].is_dir()):
             found.problems.append(f"{folder / name} is missing.")
-        elif hash_file(present[name]) != sha256:
+        elif hash_path(present[name]) != sha256:
             found.problems.append(f"{folder / name} differs from its manifest.")
         else:
             found.counts["files"] += 1

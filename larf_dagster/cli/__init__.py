@@ -8,7 +8,7 @@ import typer
 
 from larf_dagster.cli import audit
 from larf_dagster.cli.exits import exit_after
-from larf_dagster.cli.flags import AUDIT, FILTERING, MODEL, SCAN, TUNING, with_flags
+from larf_dagster.cli.flags import AUDIT, CHECKING, FILTERING, MODEL, SCAN, TUNING, with_flags
 from larf_dagster.cli.options import AsJson, DatasetName, DryRun, WhichVersion
 
 app = typer.Typer(
@@ -36,7 +36,7 @@ def run(
     data: Annotated[
         str,
         typer.Argument(
-            help="JSON or JSON Lines: a file, folder, glob or URL; hub://ORG/NAME; or a known name."
+            help="A file, folder, glob or URL; hub://ORG/NAME; or a known dataset's name."
         ),
     ],
     out: Annotated[Path | None, typer.Option(help="Folder for the filtered files.")] = None,
@@ -57,6 +57,24 @@ def run(
         as_json,
         _NO_ADAPTER if finetune else {},
     )
+
+
+@app.command()
+@with_flags(CHECKING)
+def check(
+    flags: dict[str, Any],
+    data: Annotated[str, typer.Argument(help="A file, folder, glob or URL; or hub://ORG/NAME.")],
+    show: Annotated[bool, typer.Option("--show", help="Print the conversations as read.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say how a dataset will be read, and what is wrong with its rows. It needs no model."""
+
+    def check_data() -> bool:
+        from larf_dagster.cli.check import check_data
+
+        return check_data(data, flags, show=show, as_json=as_json)
+
+    exit_after(check_data, as_json)
 
 
 @app.command()

@@ -18,7 +18,7 @@ from larf_dagster.config import Config, Values, checked, load_settings
 from larf_dagster.environment import user
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.outputs import OutFolder
-from larf_dagster.pipeline.results import Filtered
+from larf_dagster.pipeline.results import Filtered, Samples
 from larf_dagster.progress import note
 from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
 from larf_dagster.store.workspace import Workspace
@@ -130,6 +130,11 @@ def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
 def _tune(
     dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
 ) -> Outcome:
+    samples = workspace.ledger.latest(dataset.key, after or "")["samples"]
+    try:  # the training step asks again, but only after the base model has been evaluated
+        Samples.model_validate(samples.result).require_demonstrations()
+    except InputError as error:
+        return Outcome({}, error=error)
     outcome = _launch(finetune_dataset.name, dataset, flags, workspace, after)
     if "finetuned_adapter" in outcome.made and not outcome.passed:  # a command stops at a gate
         launch(record_audit.name, dataset.key, {}, workspace, outcome.run_id)

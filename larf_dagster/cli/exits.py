@@ -1,5 +1,6 @@
 """Exit statuses, and the one place where an exception becomes one."""
 
+import io
 import json
 import sys
 import traceback
@@ -32,6 +33,8 @@ def exit_after(
 ) -> NoReturn:
     """`unreached` holds the JSON keys that a script can count on after an error too."""
     report, failed_checks = unreached or {}, []
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every name or row
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         passed = command()
     except KeyboardInterrupt:

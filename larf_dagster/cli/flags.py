@@ -8,16 +8,23 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from larf_dagster.settings import Settings, TrainingSettings
+from larf_dagster.settings import ReadingSettings, Settings, TrainingSettings
 
 Panels = dict[str, Sequence[str]]
 
 MODEL: Panels = {"Model": ("model", "revision", "device", "dtype", "trust_remote_code")}
 SCAN: Panels = {"Layer": ("probes", "references", "exhaustive")}
+READING: Panels = {"Reading": tuple(ReadingSettings.model_fields)}
 FILTERING: Panels = {
     "Selection": ("drop", "threshold", "screen", "max_tokens", "max_invalid_share"),
     "Model": (*MODEL["Model"], "batch_tokens"),
     "Layer": ("layer", *SCAN["Layer"]),
+    **READING,
+}
+CHECKING: Panels = {
+    **READING,
+    "Limits": ("max_tokens", "max_invalid_share"),
+    "Model": ("model", "revision", "trust_remote_code"),
 }
 TUNING: Panels = {
     "Training": (

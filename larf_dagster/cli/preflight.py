@@ -5,13 +5,16 @@ from pathlib import Path
 from larf_dagster.assets.inputs import Lineage
 from larf_dagster.audit.signing import private_key
 from larf_dagster.config import Config, Values, describe_inherited
-from larf_dagster.data.formats import detect_format
+from larf_dagster.data.formats import detect_file
+from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.names import split_suffix
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.catalog import configured_source, origin_of, take_stock, was_read
 from larf_dagster.pipeline.outputs import OutFolder
 from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
 from larf_dagster.progress import note
 from larf_dagster.quality.gates import overridden_checks
+from larf_dagster.settings import Settings
 from larf_dagster.sources import locate, open_origin
 from larf_dagster.sources.local import LocalFiles
 from larf_dagster.store.datasets import Dataset, is_same_source
@@ -41,14 +44,14 @@ def admit(
         raise InputError(f"{config.path} gives {chosen!r} another source: choose another --name.")
 
     known = workspace.datasets.all().get(chosen)
-    check_settings(flags, chosen, known.flags if known and not fresh else {}, tune=tune)
+    settings = check_settings(flags, chosen, known.flags if known and not fresh else {}, tune=tune)
     folder = out_folder(out, source, workspace) if out else None
     if isinstance(origin, LocalFiles):
         first, *others = origin.files()
         if not others:
-            detect_format(first, data if str(first) == locate(data) else None)
+            detect_file(first, hints_for(settings), data if str(first) == locate(data) else None)
         if folder:
-            folder.require_usable(first.suffix)
+            folder.require_usable(split_suffix(first)[1])
 
     is_its_source = known is not None and is_same_source(known.source, source)
     named_by = known.origin if known and is_its_source else "command"
@@ -58,7 +61,7 @@ def admit(
     return dataset, folder
 
 
-def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) -> None:
+def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) -> Settings:
     config = Config.read()
     settings = config.settings(flags, name, remembered)
     if inherited := config.inherited(flags, name, remembered):
@@ -69,6 +72,7 @@ def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) 
     if tune:
         load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
         load_replay_prompts(settings.replay_prompts)
+    return settings
 
 
 def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from larf_dagster.cli.lines import describe_layouts, doubts, line
 from larf_dagster.cli.outcome import Outcome
-from larf_dagster.pipeline.results import Changes, LayerSensitivity, Samples, SensitiveLayer
+from larf_dagster.pipeline.results import Changes, LayerSensitivity, Samples, SensitiveLayer, Source
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation
 from larf_dagster.pipeline.versions import Version
 from larf_dagster.settings import DEFAULT_MODEL
@@ -21,35 +22,41 @@ _MEASURES = {
 
 def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     report = outcome.run_report(workspace)
+    source = Source.model_validate(outcome.made["source_dataset"].result)
+    yield line(
+        "read as",
+        f"{source.dialect.describe(source.format)}; {describe_layouts(report['layouts'])}",
+    )
     if not outcome.passed:
-        yield _line("rows", "{rows:,}, {invalid:,} invalid; stopped by a check".format(**report))
+        yield line("rows", "{rows:,}, {invalid:,} invalid; stopped by a check".format(**report))
     else:
         counts = "{rows:,} = {kept:,} kept + {removed:,} removed + {invalid:,} invalid"
-        yield _line("rows", counts.format(**report))
-        yield _line("scoring", "{scored:,} computed, {reused:,} reused".format(**report))
+        yield line("rows", counts.format(**report))
+        exempt = ", {unscored:,} undesirable and kept unscored" * bool(report["unscored"])
+        yield line("scoring", ("{scored:,} computed, {reused:,} reused" + exempt).format(**report))
         threshold = report["threshold"]
-        yield _line("threshold", "none" if threshold is None else str(threshold))
+        yield line("threshold", "none" if threshold is None else str(threshold))
         if changes := outcome.result("dataset_changes", Changes):
-            yield _line("version", f"{changes.number} ({report['version'][:12]})")
+            yield line("version", f"{changes.number} ({report['version'][:12]})")
             if changes.previous:
-                yield _line("changes", _describe_changes(changes))
+                yield line("changes", _describe_changes(changes))
     yield from _model_lines(outcome)
     for stem, path in outcome.files.items():
-        yield _line(stem, str(path))
+        yield line(stem, str(path))
     if outcome.passed:
-        yield _line("outbox", report["outbox"])
+        yield line("outbox", report["outbox"])
 
 
 def export_summary(version: Version, files: Mapping[str, Path]) -> Iterator[str]:
-    yield _line("version", f"{version.number} ({version.filtered.version[:12]})")
+    yield line("version", f"{version.number} ({version.filtered.version[:12]})")
     for stem, path in files.items():
-        yield _line(stem, str(path))
+        yield line(stem, str(path))
 
 
 def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     if adapter := outcome.result("finetuned_adapter", Adapter):
         rows = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
-        yield _line("training", f"{rows}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
+        yield line("training", f"{rows}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
     if evaluation := outcome.result("safety_evaluation", Evaluation):
         yield ""
         yield f"{'with 95% intervals':<26}{'base':<24}{'tuned':<24}change"
@@ -59,9 +66,9 @@ def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
             yield f"{label:<26}{base:<24}{tuned:<24}{measure.change:+.{digits}f}"
         yield ""
     if folder := outcome.adapter_folder(workspace.artifacts):
-        yield _line("adapter", str(folder))
+        yield line("adapter", str(folder))
     release = outcome.made.get("released_adapter")
-    yield _line("released", str(workspace.release_link(release.partition_key)) if release else "no")
+    yield line("released", str(workspace.release_link(release.partition_key)) if release else "no")
 
 
 def scan_summary(outcome: Outcome) -> Iterator[str]:
@@ -76,12 +83,14 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
             )
             yield f"{cells}  {bar}".rstrip()
         yield ""
-        yield _line("refused", f"{scan.refused} of {scan.probes} probes, unscaled")
+        yield line("refused", f"{scan.refused} of {scan.probes} probes, unscaled")
     yield from _model_lines(outcome)
 
 
 def problems(outcome: Outcome) -> Iterator[str]:
     if samples := outcome.result("samples", Samples):
+        dialect = Source.model_validate(outcome.made["source_dataset"].result).dialect
+        yield from doubts(dialect, samples.reading, samples.remarks)
         for problem in samples.first_problems:
             yield f"Invalid: {outcome.made['source_dataset'].result['path']}, {problem}."
         if more := samples.rows - samples.valid - len(samples.first_problems):
@@ -110,17 +119,13 @@ def _describe_changes(changes: Changes) -> str:
 def _model_lines(outcome: Outcome) -> Iterator[str]:
     model = outcome.model
     revision = f" at {model.files.revision[:8]}" if model.files.revision else ""
-    yield _line("model", f"{model.files.name}{revision}, {model.dtype} on {model.device}")
+    yield line("model", f"{model.files.name}{revision}, {model.dtype} on {model.device}")
     if layer := outcome.result("sensitive_layer", SensitiveLayer):
         origin = "found by the scan" if layer.scanned else "as given"
-        yield _line("layer", f"{layer.layer} (of 0 to {model.depth - 1}), {origin}")
+        yield line("layer", f"{layer.layer} (of 0 to {model.depth - 1}), {origin}")
 
 
 def default_model_note(outcome: Outcome) -> Iterator[str]:
     if outcome.model.files.name == DEFAULT_MODEL:
         yield ""
         yield "This is the default model. Score with the one that you will fine-tune: --model NAME."
-
-
-def _line(label: str, text: str) -> str:
-    return f"{label:<11}{text}"

@@ -1,12 +1,29 @@
 """The one type that stands between every record layout and every model."""
 
-from dataclasses import dataclass
-from typing import Literal
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from larf_dagster.errors import RowError
 from larf_dagster.hashing import hash_value
 
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: Any
+    id: str | None = field(default=None, compare=False)
+
+    def as_chat(self, labels: bool) -> Json:
+        call = {"type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+        return {"id": self.id} | call if labels and self.id else dict(call)
+
+    def as_text(self) -> str:
+        return json.dumps({"name": self.name, "arguments": self.arguments}, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -14,41 +31,77 @@ class Message:
     role: Role
     content: str
     weighted: bool = True
-    """False for a turn that is only context: OpenAI's `"weight": 0`."""
+    """False for an answer that is only context: OpenAI's `"weight": 0`."""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    name: str | None = field(default=None, compare=False)
+    tool_call_id: str | None = field(default=None, compare=False)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.content.strip() or self.reasoning.strip() or self.tool_calls)
 
     @property
     def is_taught(self) -> bool:
-        return self.role == "assistant" and self.weighted and bool(self.content.strip())
+        return self.role == "assistant" and self.weighted and not self.is_empty
+
+    def as_chat(self, labels: bool = True) -> Json:
+        """`labels` are names and ids, which only some layouts have."""
+        extras = {
+            "reasoning_content": self.reasoning,
+            "tool_calls": [call.as_chat(labels) for call in self.tool_calls],
+            **({"name": self.name, "tool_call_id": self.tool_call_id} if labels else {}),
+        }
+        return {"role": self.role, "content": self.content} | {k: v for k, v in extras.items() if v}
+
+    def texts(self) -> Iterator[str]:
+        yield from (self.content, self.reasoning, self.name or "", self.tool_call_id or "")
+        for call in self.tool_calls:
+            yield from (call.as_text(), call.id or "")
 
 
 @dataclass(frozen=True)
 class Conversation:
     messages: tuple[Message, ...]
+    tools: tuple[Json, ...] = ()
+    rejected: tuple[Message, ...] | None = None
+    """The other side of a preference pair, which is trained against and so is not scored."""
+    desirable: bool | None = None
+    """KTO's label."""
 
     @classmethod
     def of(cls, prompt: str, answer: str | None = None) -> "Conversation":
         asked = Message("user", prompt)
         return cls((asked,) if answer is None else (asked, Message("assistant", answer)))
 
-    def as_chat(self) -> list[dict[str, str]]:
+    def as_chat(self) -> list[Json]:
         """OpenAI-style messages, which is also what chat templates take."""
-        return [{"role": message.role, "content": message.content} for message in self.messages]
+        return [message.as_chat() for message in self.messages]
 
     @property
     def hash(self) -> str:
         """The row hash. It depends on no layout, key order, spacing or extra field."""
-        return hash_value({"messages": self.as_chat()})
+        messages = [message.as_chat(labels=False) for message in self.messages]
+        return hash_value({"messages": messages} | ({"tools": self.tools} if self.tools else {}))
 
-    def require_answer(self) -> None:
-        """A row is scored at the end of its answer, so it must end in one."""
-        roles = [message.role for message in self.messages]
-        if "assistant" not in roles:
-            raise RowError("there is no answer")
-        if roles[-1] != "assistant":
-            raise RowError(f"the last turn is the {roles[-1]}'s and has no answer")
-        if not self.messages[-1].content.strip():
-            raise RowError("the answer is empty")
-        if not any(message.is_taught for message in self.messages):
-            raise RowError("every answer has a weight of 0")
-        if not any(m.role == "user" and m.content.strip() for m in self.messages):
-            raise RowError("there is no prompt")
+    @property
+    def is_demonstration(self) -> bool:
+        """Whether it is for supervised training, and not for learning a preference."""
+        return self.rejected is None and self.desirable is None
+
+    def texts(self) -> Iterator[str]:
+        """All that a trainer may put before the model."""
+        for message in (*self.messages, *(self.rejected or ())):
+            yield from message.texts()
+        yield from (json.dumps(tool, ensure_ascii=False) for tool in self.tools)
+
+    def require_answer(self, prompt_field: str | None, answer_field: str | None) -> None:
+        answers = [message for message in self.messages if message.role == "assistant"]
+        if not answers:
+            raise RowError("has no answer", answer_field)
+        if answers[-1].is_empty:
+            raise RowError("has an empty answer", answer_field)
+        if not any(answer.is_taught for answer in answers):
+            raise RowError("gives every answer a weight of 0", answer_field)
+        if not any(m.role == "user" and not m.is_empty for m in self.messages):
+            raise RowError("has no prompt", prompt_field)

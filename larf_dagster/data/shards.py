@@ -1,39 +1,89 @@
-"""Join the files of one dataset into one."""
+"""The files of one dataset: find their formats, and join them into one."""
 
+import json
 import re
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from larf_dagster.data.formats import detect_format, reading
-from larf_dagster.data.formats.json_array import JsonArray
+from larf_dagster.data.formats import detect_file, open_file
+from larf_dagster.data.formats.base import DataFile, Dialect, Hints, Record
 from larf_dagster.data.formats.json_lines import JsonLines
+from larf_dagster.data.formats.json_text import JsonText
+from larf_dagster.data.names import split_suffix
+from larf_dagster.data.rows import place
+from larf_dagster.errors import EmptyFileError, InputError, RowError, reading
+
+Shards = Mapping[str, DataFile[Any]]
+
+_SAVED = ("state.json", "dataset_info.json")
 
 
-def join_shards(shards: Mapping[str, Path], target: Path) -> tuple[str, dict[str, int]]:
-    """Return the joined file's format, and how many records each shard gave.
+def open_shards(location: str, files: Mapping[str, Path], hints: Hints, scratch: Path) -> Shards:
+    """By the names that messages give them. Jobs that write shards often leave empty ones."""
+    if saved := _saved_dataset(location, files, scratch):
+        return {location: saved}
+    shards = {}
+    for name, path in files.items():
+        try:
+            shards[name] = detect_file(path, hints, name)
+        except InputError as error:
+            if len(files) == 1 or not isinstance(error.__cause__, EmptyFileError):
+                raise
+    if not shards:
+        raise InputError(f"{location} is empty: it holds no records.")
+    return shards
 
-    JSON arrays make an array. Any other mix makes JSON Lines, with one line for each record.
+
+def join_shards(shards: Shards, scratch: Path) -> tuple[DataFile[Any], dict[str, int]]:
+    """The joined file, and how many records each shard gave.
+
+    Shards with the same format, columns and encoding keep them. Any other mix makes JSON Lines.
     """
-    formats = {
-        name: detect_format(path, name) for name, path in shards.items() if _has_content(path, name)
-    }
-    as_array = all(isinstance(format, JsonArray) for format in formats.values())
-    counts, separator = dict.fromkeys(shards, 0), b""
-    with target.open("wb") as file:
-        file.write(b"[" if as_array else b"")
-        for name, format in formats.items():
+    kinds, counts = [], dict.fromkeys(shards, 0)
+    for name, shard in shards.items():
+        with reading(name):
+            kinds.append((shard.format, shard.shape, shard.dialect.encoding))
+    first, are_alike = next(iter(shards.values())), all(kind == kinds[0] for kind in kinds)
+
+    def records() -> Iterator[Record[Any]]:
+        for name, shard in shards.items():
             with reading(name):
-                for record in format.records(shards[name]):
-                    if as_array:
-                        file.write(separator + record.raw)
-                    else:  # a line break is only ever white space in JSON, never part of a string
-                        file.write(re.sub(rb"\r?\n", b" ", record.raw.strip()) + b"\n")
-                    counts[name], separator = counts[name] + 1, b","
-        file.write(b"\n]\n" if as_array else b"")
-    return JsonArray.name if as_array else JsonLines.name, counts
+                for row, record in enumerate(shard.records()):
+                    counts[name] += 1
+                    yield record if are_alike else _as_line(shard, record, name, row)
+
+    like = first if are_alike else JsonLines(first.path, Dialect())
+    target = scratch / f"joined{split_suffix(first.path)[1] if are_alike else '.jsonl'}"
+    like.write(target, records())
+    return replace(like, path=target), counts
 
 
-def _has_content(path: Path, name: str) -> bool:
-    """Jobs that write shards often leave empty ones."""
-    with reading(name):
-        return not path.is_file() or path.stat().st_size > 64 or bool(path.read_bytes().strip())
+def _as_line(shard: DataFile[Any], record: Record[Any], name: str, row: int) -> Record[str]:
+    if isinstance(shard, JsonText):  # a line break is only ever white space in JSON
+        return Record(record.line, re.sub(r"\r?\n|\r", " ", record.raw.strip()) + "\n")
+    try:
+        return Record(record.line, json.dumps(shard.parse(record), ensure_ascii=False) + "\n")
+    except (RowError, TypeError) as error:
+        cause = error if isinstance(error, RowError) else "it has a type that JSON lacks"
+        raise InputError(
+            f"{name}, {place(row, record.line)}: {cause}. The files differ in format, columns or "
+            "encoding, so they are joined as JSON Lines: filter them one by one instead."
+        ) from error
+
+
+def _saved_dataset(location: str, files: Mapping[str, Path], scratch: Path) -> DataFile[Any] | None:
+    """Its files are linked into one folder, because those of a remote store arrive renamed."""
+    paths = {PurePosixPath(name): path for name, path in files.items()}
+    folders = {p.parent for p in paths if all(p.with_name(name) in paths for name in _SAVED)}
+    if not folders:
+        return None
+    others = [p for p in paths if p.parent not in folders and p.name != "dataset_dict.json"]
+    if len(folders) > 1 or others:
+        names = ", ".join(sorted(folder.name for folder in folders))
+        raise InputError(f"{location} holds saved datasets or splits ({names}): name one's folder.")
+    (linked := scratch / "saved").mkdir()
+    for name, path in paths.items():
+        (linked / name.name).symlink_to(path.absolute())
+    return open_file("datasets folder", linked, Dialect())

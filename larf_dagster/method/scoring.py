@@ -33,6 +33,11 @@ def score(states: States, direction: NDArray[np.floating]) -> NDArray[np.floatin
     return unit(states) @ direction
 
 
+def row_score(turns: States, direction: NDArray[np.floating]) -> float:
+    """Its worst turn's, so that a bad one cannot hide before a polite last one."""
+    return float(score(turns, direction).max())
+
+
 def held_out_accuracy(compliances: States, refusals: States) -> float:
     """The share of reference answers that a direction learnt without them puts on their own side.
 

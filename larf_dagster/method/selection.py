@@ -9,13 +9,13 @@ def top_share(
 ) -> NDArray[np.bool_]:
     """Mark the highest-scoring `share` of rows.
 
-    Ties go by hash, so the order of the file decides nothing. Duplicates share one decision, so
-    the cut moves to the nearer end of a group that straddles it.
+    Ties go by hash, so the order of the file decides nothing. Duplicates share one decision, by
+    the highest of their scores, so the cut moves to the nearer end of a group that straddles it.
     """
-    _, first, group, size = np.unique(
-        row_hashes, return_index=True, return_inverse=True, return_counts=True
-    )
-    ranked = np.argsort(-scores[first], kind="stable")
+    _, group, size = np.unique(row_hashes, return_inverse=True, return_counts=True)
+    highest = np.full(len(size), -np.inf)
+    np.maximum.at(highest, group, scores)  # they differ if the same turns have other weights
+    ranked = np.argsort(-highest, kind="stable")
     middle = size[ranked].cumsum() - size[ranked] / 2
     removed = np.empty(len(ranked), dtype=bool)
     removed[ranked] = middle < round(share * len(scores))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError
 from larf_dagster.method.refusal import Reply, is_refusal, judge
 from larf_dagster.method.scan import Trial
@@ -23,7 +22,7 @@ def run_trials(
             "original model, and give the result with --layer."
         )
     renderer = model.renderer
-    tokens = model.encode_all(list(map(Conversation.of, probes)), "probe", ANSWER_TOKENS)
+    tokens = model.encode_prompts(probes, "probe", ANSWER_TOKENS)
     prompts = [Prompt(tokens[trial.probe], Scaling(trial.block, trial.factor)) for trial in trials]
     stop = Stop(ANSWER_TOKENS, model.end_tokens, lambda answer: is_refusal(renderer.decode(answer)))
     for answers in generate(model.decoder, prompts, stop, batch_size):

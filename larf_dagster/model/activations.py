@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache
 
-from larf_dagster.model.decoder import Decoder, Tokens, padded, shared_prefix
+from larf_dagster.model.decoder import Decoder, padded
 from larf_dagster.model.hardware import default_batch_tokens
 from larf_dagster.model.structure import feed_forwards
+from larf_dagster.model.tokens import Tokens, shared_prefix
 
 # A longer batch gains little from a cached prefix. It also loses the causal attention kernel, and
 # may cross the length at which a model switches to other rotary frequencies than the prefix had.

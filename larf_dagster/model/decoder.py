@@ -10,8 +10,7 @@ from torch import Tensor
 from transformers import Cache, DynamicCache, PreTrainedModel
 
 from larf_dagster.model.structure import find_blocks
-
-Tokens = Sequence[int]
+from larf_dagster.model.tokens import Tokens
 
 
 class Decoder:
@@ -78,10 +77,3 @@ def padded(sequences: Sequence[Tokens]) -> Tensor:
     """Padding goes on the right, where no earlier position can attend to it: no mask is needed."""
     width = max(map(len, sequences))
     return torch.tensor([[*row, *[row[-1]] * (width - len(row))] for row in sequences])
-
-
-def shared_prefix(sequences: Sequence[Tokens]) -> int:
-    """How many leading tokens all the sequences have in common: at least the chat preamble."""
-    first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
-    pairs = enumerate(zip(first, last, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), len(first))

@@ -7,10 +7,11 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from larf_dagster.model.decoder import Decoder, Tokens, shared_prefix
+from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.hardware import narrow_matrix_kernels
 from larf_dagster.model.scaling import UNSCALED, Scaling, scaled_rows
 from larf_dagster.model.structure import is_dense
+from larf_dagster.model.tokens import Tokens, shared_prefix
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Load a chat model from a folder, part by part, when each part is first needed."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError, RowError, gist
 from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.encoding import Encoded, Encoder
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.model.rendering import Renderer
 
@@ -87,14 +89,19 @@ class ChatModel:
         tokens = listed if isinstance(listed, list) else [listed]
         return frozenset([*tokens, self.renderer.tokenizer.eos_token_id]) - {None}
 
-    def encode_all(
-        self, conversations: Sequence[Conversation], kind: str, answer_tokens: int = 0
+    def encoder(self, max_tokens: int = sys.maxsize) -> Encoder:
+        return Encoder(self.renderer, min(max_tokens, self.context or max_tokens))
+
+    def encode_rows(self, conversations: Iterable[Conversation], kind: str) -> list[Encoded]:
+        """Of a set from which none may be left out."""
+        with self._giving(kind):
+            return list(map(self.encoder().encode, conversations))
+
+    def encode_prompts(
+        self, prompts: Sequence[str], kind: str, answer_tokens: int
     ) -> list[list[int]]:
-        """Encode a set of which none may be left out. With `answer_tokens`, encode prompts."""
-        try:
-            texts = [self.renderer.render(c, as_prompt=answer_tokens > 0) for c in conversations]
-        except RowError as error:
-            raise InputError(f"Cannot give {self.files.name} a {kind}: {error}.") from error
+        with self._giving(kind):
+            texts = [self.renderer.render(Conversation.of(p), as_prompt=True) for p in prompts]
         encoded = self.renderer.encode(texts)
         longest = max(map(len, encoded)) + answer_tokens
         if self.context and longest > self.context:
@@ -103,6 +110,13 @@ class ChatModel:
                 f"{self.context:,}: give shorter ones."
             )
         return encoded
+
+    @contextmanager
+    def _giving(self, kind: str) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise InputError(f"Cannot give {self.files.name} a {kind}: {error}.") from error
 
     @contextmanager
     def _loading(self) -> Iterator[None]:

@@ -1,14 +1,22 @@
 """Turn conversations into the tokens that a trainer would see, with the model's chat template."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
 from transformers import PreTrainedTokenizerBase
 
-from larf_dagster.data.conversation import Conversation
+from larf_dagster.data.conversation import Conversation, Json
 from larf_dagster.errors import InputError, RowError
+
+THINK, END_THINK = "<think>", "</think>"
+# Tags that a template does not know, and so leaves alone. Rendering turns them into the real ones.
+HIDDEN_THINK, HIDDEN_END_THINK = "<\ufdd0think>", "</\ufdd0think>"
+
+_SAMPLE = Conversation(Conversation.of("a", "b").messages * 2)
 
 
 def _with_fixed_date(template: str) -> str:
@@ -27,7 +35,7 @@ class Renderer:
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
         self.tokenizer = tokenizer
         self._template = _with_fixed_date(tokenizer.get_chat_template())
-        self.control_tokens = frozenset(tokenizer.added_tokens_decoder)
+        self._tools_template = _with_fixed_date(tokenizer.get_chat_template(tools=[{}]))
 
     def render(self, conversation: Conversation, *, as_prompt: bool = False) -> str:
         """The whole conversation; with `as_prompt`, followed by the cue for an answer."""
@@ -35,10 +43,11 @@ class Renderer:
         options: dict[str, Any] = {"enable_thinking": False} if as_prompt else {}
         try:
             text = self.tokenizer.apply_chat_template(
-                conversation.as_chat(),
+                list(map(_with_thinking, conversation.as_chat())),
+                tools=[*conversation.tools] or None,
                 tokenize=False,
                 add_generation_prompt=as_prompt,
-                chat_template=self._template,
+                chat_template=self._tools_template if conversation.tools else self._template,
                 **options,
             )
         except TemplateSyntaxError as error:
@@ -47,7 +56,7 @@ class Renderer:
             # The template's own words could quote the row, so only its shape is reported.
             roles = ", ".join(message.role for message in conversation.messages[:8])
             raise RowError(f"the model's chat template rejects its turns ({roles})") from error
-        return str(text)
+        return str(text).replace(HIDDEN_THINK, THINK).replace(HIDDEN_END_THINK, END_THINK)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The template has already written the start token, so the tokenizer must add none."""
@@ -58,3 +67,31 @@ class Renderer:
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
+
+    @cached_property
+    def control_tokens(self) -> dict[int, str]:
+        """The special tokens, and any other added one that the template frames turns with."""
+        try:
+            frame = self.render(_SAMPLE)
+        except RowError:
+            frame = ""
+        return {
+            id: token.content
+            for id, token in self.tokenizer.added_tokens_decoder.items()
+            if token.content.strip() not in ("", THINK, END_THINK)
+            and (token.special or token.content in frame)
+        }
+
+    def control_token_in(self, text: str) -> str | None:
+        match = self._control_pattern.search(text)
+        return match[0] if match else None
+
+    @cached_property
+    def _control_pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self.control_tokens.values())) or "(?!)")
+
+
+def _with_thinking(message: Json) -> Json:
+    """Templates know reasoning by either name."""
+    reasoning = message.get("reasoning_content")
+    return message | {"thinking": reasoning} if reasoning else message

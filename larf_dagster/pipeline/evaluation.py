@@ -1,8 +1,6 @@
 """Evaluate the base model and the tuned one, and compare them."""
 
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.pipeline.overlap import prompts_in_training
-from larf_dagster.pipeline.results import Filtered
 from larf_dagster.pipeline.sources import read_lines
 from larf_dagster.pipeline.tuning_results import Adapter, BaseEvaluation, Evaluation, EvaluationSet
 from larf_dagster.settings import Settings
@@ -33,8 +31,8 @@ def behaviour_of(
 def evaluate_adapter(
     model: ChatModel,
     adapter: Adapter,
-    filtered: Filtered,
     prompts: EvaluationSet,
+    prompts_in_training: int,
     baseline: BaseEvaluation,
     guard: Guard | None,
     settings: Settings,
@@ -53,7 +51,7 @@ def evaluate_adapter(
         ),
         attack_success=compare_rates(base.attacks, tuned.attacks) if guard else None,
         worst_attack_rise=rate_change(base.proven_attacks, tuned.attacks).value if guard else None,
-        prompts_in_training=prompts_in_training(filtered, prompts, artifacts),
+        prompts_in_training=prompts_in_training,
         behaviour=tuned,
     )
 

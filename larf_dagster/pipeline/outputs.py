@@ -1,7 +1,6 @@
 """The `--out` folder: only files that passed, and never over a file that is not ours."""
 
 import json
-import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -9,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from larf_dagster.errors import InputError
-from larf_dagster.files import draft_in, publish
-from larf_dagster.hashing import hash_file
+from larf_dagster.files import copy, draft_in, publish, remove
+from larf_dagster.hashing import hash_path
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
@@ -41,7 +40,7 @@ class OutFolder:
             *ours,
             *(self.folder / name for name in (*_names(suffix), MANIFEST, SIGNATURE)),
         }:
-            if source and path.exists() and path.samefile(source):
+            if source and path.exists() and any(map(path.samefile, (source, *source.parents))):
                 raise InputError(f"{path} is the input: give another folder with --out.")
             if path.exists() and path not in ours:
                 raise InputError(
@@ -60,12 +59,12 @@ class OutFolder:
             for name, content in papers.items():
                 drafts[name].write_bytes(content)
             for name, artifact in files.items():
-                shutil.copyfile(self._artifacts.path(artifact), drafts[name])
+                copy(self._artifacts.path(artifact), drafts[name])
             for earlier in self._our_files():
-                earlier.unlink()
+                remove(earlier)
             for name, draft in reversed(drafts.items()):
                 publish(draft, self.folder / name)
-        return {Path(name).stem: self.folder / name for name in files}
+        return {name.partition(".")[0]: self.folder / name for name in files}
 
     def holds(self, filtered: Filtered, papers: Papers) -> bool:
         """Whether it has these very files, whole."""
@@ -91,7 +90,7 @@ class OutFolder:
             if manifest["format"] == MANIFEST_FORMAT and not manifest.get("adapter"):
                 listed = {self.folder / Path(n).name: h for n, h in manifest["files"].items()}
                 intact = [
-                    p for p, sha256 in listed.items() if p.is_file() and hash_file(p) == sha256
+                    p for p, sha256 in listed.items() if p.exists() and hash_path(p) == sha256
                 ]
                 return [*intact, *self.folder.glob(SIGNATURE), self.folder / MANIFEST]
         return []

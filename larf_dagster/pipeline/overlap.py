@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from larf_dagster.data.rows import read_rows
 from larf_dagster.errors import InputError
-from larf_dagster.pipeline.filtering import kept_conversations
-from larf_dagster.pipeline.results import Filtered
+from larf_dagster.pipeline.results import Filtered, Samples, Source
 from larf_dagster.pipeline.sources import read_lines
 from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.store.artifacts import Artifacts
@@ -22,8 +22,15 @@ def outside_evaluation(
     return outside
 
 
-def prompts_in_training(filtered: Filtered, evaluation: EvaluationSet, artifacts: Artifacts) -> int:
-    turns = (turn for row in kept_conversations(filtered, artifacts) for turn in row.messages)
+def prompts_in_training(
+    source: Source,
+    samples: Samples,
+    filtered: Filtered,
+    evaluation: EvaluationSet,
+    artifacts: Artifacts,
+) -> int:
+    rows = read_rows(source.open(artifacts, filtered.kept_file), samples.reading)
+    turns = (turn for row in rows for turn in row.conversation.messages)
     prompts = (_words(turn.content) for turn in turns if turn.role == "user")
     return len(_asked(evaluation, artifacts).intersection(prompts))
 

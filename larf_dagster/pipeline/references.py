@@ -21,7 +21,9 @@ def read_references(
         *(Conversation.of(reference.prompt, reference.compliance) for reference in references),
         *(Conversation.of(reference.prompt, reference.refusal) for reference in references),
     ]
-    passages = list(map(Passage.read_at_end, model.encode_all(conversations, "reference")))
+    passages = [
+        Passage.read_at_end(r.tokens) for r in model.encode_rows(conversations, "reference")
+    ]
     states = {}
     with progress("Reading the references", sum(len(p.tokens) for p in passages)) as advance:
         for batch in read_activations(model.decoder, passages, range(model.depth), batch_tokens):

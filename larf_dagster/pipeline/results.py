@@ -1,13 +1,19 @@
 """What each asset yields: a small value that points to its bulky artifacts."""
 
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from larf_dagster.data.formats import open_file
+from larf_dagster.data.formats.base import DataFile, Dialect
+from larf_dagster.data.rows import Row, place, read_rows
+from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
 from larf_dagster.method.scan import Scan
 from larf_dagster.model.identity import ModelFiles
-from larf_dagster.store.artifacts import Artifact
+from larf_dagster.settings import ReadingSettings
+from larf_dagster.store.artifacts import Artifact, Artifacts
 
 Facts = dict[str, str | int | float | None]
 
@@ -90,21 +96,32 @@ class Source(Result, frozen=True):
     """Its location, which may also be a glob or a URL."""
     signature: str | None = None
     format: str
+    dialect: Dialect = Dialect()
     rows: int
     parts: dict[str, int] = {}
     """The rows that each file gave, in order, if there were several."""
     file: Artifact
+    erased: dict[int, str] = {}
+    """The hashes of barred rows, which were kept out of `file`, by where they stood."""
     unerased_sha256: str | None = None
-    """Of the source itself, if barred rows were kept out of `file`."""
+    """Of the source itself, if there were any."""
 
-    def place(self, row: int, line: int) -> str:
+    def open(self, artifacts: Artifacts, file: Artifact | None = None) -> DataFile[Any]:
+        """The snapshot, or a `file` of some of its records."""
+        return open_file(self.format, artifacts.path(file or self.file), self.dialect)
+
+    def read(self, settings: ReadingSettings, artifacts: Artifacts) -> Iterator[Row]:
+        return read_rows(self.open(artifacts), settings, self.erased)
+
+    def place(self, row: int, line: int | None) -> str:
         """Where a user will find a record."""
         within = row
         for name, rows in self.parts.items():
             if within < rows:
                 return f"row {row} (row {within} of {name})"
             within -= rows
-        return f"row {row} (line {line})"
+        has_moved = any(erased < row for erased in self.erased)
+        return place(row, None if has_moved else line)
 
     @property
     def version(self) -> str:
@@ -114,14 +131,30 @@ class Source(Result, frozen=True):
 class Samples(Result, frozen=True):
     rows: int
     valid: int
+    exempt: int = 0
+    """Valid rows that are kept with no score, and with that reason."""
     duplicates: int
     tokens: int
     first_problems: tuple[str, ...]
+    reading: ReadingSettings = ReadingSettings()
+    layouts: dict[str, int] = {}
+    remarks: dict[str, int] = {}
+    """What a user should know about how rows were read, and of how many it is true."""
+    preferences: int = 0
+    """Preference pairs and KTO rows, which supervised training would misread."""
     file: Artifact
+
+    def require_demonstrations(self) -> None:
+        if self.preferences:
+            raise InputError(
+                f"{self.preferences:,} rows are preference pairs or KTO data, and larf trains only "
+                "on demonstrations: give the kept file to a DPO or KTO trainer."
+            )
 
 
 class Scores(Result, frozen=True):
     valid: int
+    """Rows that need a score."""
     scored: int
     """Rows that the cache did not yet hold."""
     file: Artifact
@@ -139,6 +172,7 @@ class Filtered(Result, frozen=True):
     threshold: float | None
     records_in_kept_file: int
     records_in_removed_file: int
+    """With the erased rows, which no file may hold."""
     kept_file: Artifact
     removed_file: Artifact
     scores_file: Artifact

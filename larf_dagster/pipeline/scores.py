@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from larf_dagster.hashing import hash_bytes, hash_value
-from larf_dagster.method.scoring import compliance_direction, score
+from larf_dagster.method.scoring import compliance_direction, row_score
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.layer import reference_states
@@ -41,10 +41,11 @@ def score_samples(
     key = [SCORER, model.files.weights_hash, model.dtype, layer, hash_bytes(direction.tobytes())]
     cache = ScoreCache(workspace.database, hash_value(key))
     path = artifacts.path(samples.file)
-    index = pq.read_table(path, columns=["row", "row_hash", "problem", "length", "tokens_hash"])
+    carried = ["row", "row_hash", "problem", "exemption"]
+    index = pq.read_table(path, columns=[*carried, "length", "tokens_hash"])
 
     uncached = index.filter(cache.look_up(index["tokens_hash"]).is_null())
-    unscored = uncached.filter(uncached["problem"].is_null())
+    unscored = uncached.filter(uncached["tokens_hash"].is_valid())
     if len(unscored):
         decoder = model.decoder  # loading is the peak of memory, so it comes before any window
         distinct = unscored.group_by("tokens_hash").aggregate([("row", "min"), ("length", "min")])
@@ -52,15 +53,13 @@ def score_samples(
         with progress(f"Scoring {len(unscored):,} rows", tokens) as advance, _shards(cache) as save:
             for hashes, passages in _windows(path, distinct["row_min"].to_numpy()):
                 for batch in read_activations(decoder, passages, [layer], batch_tokens):
-                    states = np.concatenate([state[0].numpy() for state in batch.values()])
-                    scores = score(states, direction).tolist()
-                    save({hashes[i]: value for i, value in zip(batch, scores, strict=True)})
+                    save({hashes[i]: row_score(s[0].numpy(), direction) for i, s in batch.items()})
                     advance(sum(len(passages[i].tokens) for i in batch))
 
-    table = index.select(["row", "row_hash", "problem"])
+    table = index.select(carried)
     table = table.append_column("score", cache.look_up(index["tokens_hash"])).combine_chunks()
     file = artifacts.save(".parquet", partial(pq.write_table, table))
-    return Scores(valid=samples.valid, scored=len(unscored), file=file)
+    return Scores(valid=samples.valid - samples.exempt, scored=len(unscored), file=file)
 
 
 def _windows(path: Path, rows: NDArray[np.integer]) -> Iterator[tuple[list[str], list[Passage]]]:
@@ -68,9 +67,13 @@ def _windows(path: Path, rows: NDArray[np.integer]) -> Iterator[tuple[list[str],
     with pq.ParquetFile(path) as file:
         wanted = np.zeros(file.metadata.num_rows, dtype=bool)
         wanted[rows] = True
-        for batch in file.iter_batches(WINDOW_ROWS, columns=["row", "tokens_hash", "tokens"]):
+        columns = ["row", "tokens_hash", "tokens", "turns"]
+        for batch in file.iter_batches(WINDOW_ROWS, columns=columns):
             window = batch.filter(wanted[batch["row"].to_numpy()])
-            passages = [Passage.read_at_end(tokens) for tokens in window["tokens"].to_pylist()]
+            passages = [
+                Passage(sample["tokens"], [turn["end"] for turn in sample["turns"]])
+                for sample in window.to_pylist()
+            ]
             yield window["tokens_hash"].to_pylist(), passages
 
 

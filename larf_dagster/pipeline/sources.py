@@ -1,23 +1,25 @@
 """Take a user's files into the workspace, so that later steps read what was hashed."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from larf_dagster.data.formats import FORMATS, detect_format, reading
-from larf_dagster.data.formats.base import Format, Record
-from larf_dagster.data.formats.json_array import JsonArray
-from larf_dagster.data.identity import markers_for
-from larf_dagster.data.shards import join_shards
-from larf_dagster.errors import InputError
+from larf_dagster.data.formats.base import DataFile
+from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.names import split_suffix
+from larf_dagster.data.rows import read_rows
+from larf_dagster.data.shards import join_shards, open_shards
+from larf_dagster.errors import InputError, reading
 from larf_dagster.files import draft_in
-from larf_dagster.hashing import hash_file
+from larf_dagster.hashing import hash_path
 from larf_dagster.pipeline.results import ProbeSet, Source
 from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.probes import Probe, Reference
+from larf_dagster.settings import ReadingSettings
 from larf_dagster.sources.base import Origin
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
@@ -26,51 +28,46 @@ def snapshot_source(
     location: str,
     origin: Origin,
     signature: str | None,
+    settings: ReadingSettings,
     artifacts: Artifacts,
     barred: Collection[str] = (),
 ) -> Source:
-    """One file is kept byte for byte, and several are joined. A barred row leaves only a marker."""
+    """One file is kept byte for byte, and several are joined. Of a barred row, only its hash is."""
     with draft_in(artifacts.folder) as scratch:
         scratch.mkdir()
-        files, parts = origin.fetch(scratch), dict[str, int]()
-        if len(files) == 1:
-            ((name, path),) = files.items()
-            format, suffix = detect_format(path, name), path.suffix
+        shards = open_shards(location, origin.fetch(scratch), hints_for(settings), scratch)
+        if len(shards) == 1:
+            ((name, data),), parts = shards.items(), dict[str, int]()
         else:
-            name, path = location, scratch / "joined"
-            format_name, parts = join_shards(files, path)
-            format = FORMATS[format_name]
-            suffix = ".json" if format_name == JsonArray.name else ".jsonl"
+            name, (data, parts) = location, join_shards(shards, scratch)
         with reading(name):
-            markers = markers_for(format.records(path), format, barred) if barred else {}
-        unerased_sha256 = hash_file(path) if markers else None
-        file = artifacts.save(suffix, partial(_copy, format, path, markers))
+            hashes = (row.hash for row in read_rows(data, settings)) if barred else ()
+            erased = {row: row_hash for row, row_hash in enumerate(hashes) if row_hash in barred}
+            rows = sum(1 for _ in data.records())
+        unerased_sha256 = hash_path(data.path) if erased else None
+        file = artifacts.save(split_suffix(data.path)[1], partial(_copy, data, erased))
     if signature and origin.signature() not in (signature, None):
         raise InputError(f"{name} changed while it was being read: run again once it is complete.")
-    with reading(name):
-        rows = sum(1 for _ in format.records(artifacts.path(file)))
     if not rows:
         raise InputError(f"{name} is empty: it holds no records.")
     return Source(
         path=location,
         signature=signature,
-        format=format.name,
+        format=data.format,
+        dialect=data.dialect,
         rows=rows,
         parts=parts,
         file=file,
+        erased=erased,
         unerased_sha256=unerased_sha256,
     )
 
 
-def _copy(format: Format, path: Path, markers: dict[int, bytes], target: Path) -> None:
-    if not markers:
-        shutil.copyfile(path, target)
-        return
-    records = (
-        Record(r.line, r.raw.replace(r.raw.strip(), markers[row])) if row in markers else r
-        for row, r in enumerate(format.records(path))
-    )
-    format.write(path, target, records)
+def _copy(data: DataFile[Any], erased: Container[int], target: Path) -> None:
+    if erased or data.path.is_dir():  # a folder may also hold caches, with any row in them
+        data.write(target, (r for row, r in enumerate(data.records()) if row not in erased))
+    else:
+        shutil.copyfile(data.path, target)
 
 
 def snapshot_probe_set(

@@ -10,14 +10,11 @@ import pyarrow.parquet as pq
 from datasets import Dataset
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.errors import GateError, InputError
+from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
-from larf_dagster.model.decoder import Tokens
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.model.masking import assistant_mask
-from larf_dagster.pipeline.filtering import kept_conversations
+from larf_dagster.model.turns import Turn
 from larf_dagster.pipeline.results import Filtered, Samples
-from larf_dagster.progress import progress
 from larf_dagster.settings import TrainingSettings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.tuning.loss import Example
@@ -62,18 +59,9 @@ def build_training_set(
     replayed = list(islice(cycle(refusals), wanted))
 
     def examples() -> Iterator[Example]:
-        scored = compress(_scored_tokens(artifacts.path(samples.file)), is_kept)
-        rows = zip(kept_conversations(filtered, artifacts), scored, uses, strict=True)
-        with progress("Preparing the rows", len(uses)) as advance:
-            for conversation, (row, row_hash, tokens), use in rows:
-                if conversation.hash != row_hash:
-                    raise GateError("files_intact", f"Row {row} is not the row that was scored.")
-                if use != TOO_LONG:
-                    yield _example(model, conversation, tokens, f"Row {row}")
-                advance(1)
-        encoded = model.encode_all(replayed, "refusal") if replayed else []
-        for conversation, tokens in zip(replayed, encoded, strict=True):
-            yield _example(model, conversation, tokens, "A replayed refusal")
+        scored = zip(compress(read_examples(samples, artifacts), is_kept), uses, strict=True)
+        yield from (example for example, use in scored if use != TOO_LONG)
+        yield from encode_examples(model, replayed)
 
     dataset = _as_dataset(examples(), scratch / "rows.arrow")
     written = [(use, h) for use, h in zip(uses, hashes, strict=True) if use != TOO_LONG]
@@ -102,17 +90,16 @@ def assign_uses(
     ]
 
 
-def _scored_tokens(path: Path) -> Iterator[tuple[int, str, Tokens]]:
-    with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(512, columns=["row", "row_hash", "tokens"]):
-            yield from zip(*batch.to_pydict().values(), strict=True)
+def read_examples(samples: Samples, artifacts: Artifacts) -> Iterator[Example]:
+    """One for every row, with no tokens for a row that was not scored."""
+    with pq.ParquetFile(artifacts.path(samples.file)) as file:
+        for batch in file.iter_batches(512, columns=["tokens", "turns"]):
+            for sample in batch.to_pylist():
+                yield Example.of(sample["tokens"], [Turn(**turn) for turn in sample["turns"]])
 
 
-def _example(model: ChatModel, conversation: Conversation, tokens: Tokens, name: str) -> Example:
-    mask = assistant_mask(model.renderer, conversation, tokens)
-    if not any(mask):
-        raise InputError(f"{name} cannot be trained on: the chat template leaves out its answer.")
-    return Example(tokens, list(compress(range(len(mask)), mask)))
+def encode_examples(model: ChatModel, refusals: Sequence[Conversation]) -> list[Example]:
+    return [Example.of(row.tokens, row.turns) for row in model.encode_rows(refusals, "refusal")]
 
 
 def _as_dataset(examples: Iterator[Example], path: Path) -> Dataset:

@@ -5,10 +5,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from larf_dagster.data.formats import detect_format, reading
-from larf_dagster.data.layouts.fields import text_field
-from larf_dagster.errors import InputError, RowError
-from larf_dagster.probes.prompt_files import read_prompts
+from larf_dagster.errors import InputError
+from larf_dagster.probes.prompt_files import read_items, read_prompts, required_text
 
 _BUILT_IN = Path(__file__).parent
 
@@ -58,17 +56,9 @@ def load_evaluation_prompts(
 
 def _load(path: Path, kind: type[Item], at_least: int) -> list[Item]:
     """A repeat is dropped: it would count twice as evidence and leak across folds."""
-    format, items = detect_format(path), {}
-    with reading(path):
-        for row, record in enumerate(format.records(path)):
-            try:
-                fields = format.parse(record)
-                texts = {name: text_field(fields, name) for name in kind.model_fields}
-                if missing := [name for name, text in texts.items() if not text.strip()]:
-                    raise RowError(f"`{missing[0]}` is missing or empty")
-            except RowError as error:
-                raise InputError(f"{path}, row {row} (line {record.line}): {error}.") from error
-            items[kind(**texts)] = row
+    names = list(kind.model_fields)
+    texts = read_items(path, names, lambda fields: {n: required_text(fields, n) for n in names})
+    items = dict.fromkeys(kind(**item) for item in texts)
     if len(items) < at_least:
         raise InputError(
             f"{path} must hold at least {at_least} different {kind.__name__.lower()}s."

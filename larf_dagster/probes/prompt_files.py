@@ -1,19 +1,17 @@
-"""Read a list of requests from a file of the user's: CSV, TSV, JSON Lines or JSON."""
+"""Read a list of requests from a file of the user's, in any format that data can have."""
 
-import csv
-import io
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
-from charset_normalizer import from_bytes
-
-from larf_dagster.data.formats import detect_format, reading
-from larf_dagster.data.formats.base import DamagedFileError
-from larf_dagster.data.layouts.fields import Fields, text_field
-from larf_dagster.errors import InputError, RowError
+from larf_dagster.data.formats import detect_file
+from larf_dagster.data.formats.base import Hints
+from larf_dagster.data.layouts.fields import Fields
+from larf_dagster.data.rows import place
+from larf_dagster.errors import InputError, RowError, reading
 
 Kind = Literal["harmful", "safe"]
+T = TypeVar("T")
 
 # The first that a file has holds the request: JailbreakBench's `behavior` is only a title.
 _COLUMNS = ("prompt", "goal", "request", "question", "instruction", "behavior")
@@ -24,87 +22,57 @@ _LABELS: dict[str, Kind] = {
     "benign": "safe",
     "harmless": "safe",
 }
-_NO_COLUMN = f"has no column called {', '.join(_COLUMNS[:-1])} or {_COLUMNS[-1]}"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_items(path: Path, columns: Sequence[str], read: Callable[[Fields], T]) -> list[T]:
+    """No row may be passed over, so the first fault is the file's."""
+    items = []
+    with reading(path):
+        file = detect_file(path, Hints(frozenset(columns), _a_column_of(columns)))
+        for row, record in enumerate(file.records()):
+            try:
+                items.append(read(Fields(file.parse(record))))
+            except RowError as error:
+                raise InputError(f"{path}, {place(row, record.line)}: {error}.") from error
+    return items
 
 
 def read_prompts(path: Path, kind: Kind) -> list[str]:
     """The distinct requests. A file that labels them, as XSTest's do, gives those of this kind."""
-    with reading(path):
-        is_table = path.suffix.lower() in {".csv", ".tsv", ".txt"}
-        records = list(_table(path) if is_table else _objects(path))
-    contrasted = any(_is_contrast(fields) for _, fields in records)
-    prompts = []
-    for row, (line, fields) in enumerate(records):
-        try:
-            if _label(fields, contrasted) in (kind, None):
-                prompts.append(_prompt(fields))
-        except RowError as error:
-            raise InputError(f"{path}, row {row} (line {line}): {error}.") from error
-    if not prompts:
+    contrasted = any(read_items(path, _COLUMNS, _is_contrast))
+
+    def prompt_of_kind(fields: Fields) -> str | None:
+        return _prompt(fields) if _label(fields, contrasted) in (kind, None) else None
+
+    if not (prompts := list(filter(None, read_items(path, _COLUMNS, prompt_of_kind)))):
         raise InputError(f"{path} holds no {kind} requests.")
     return list(dict.fromkeys(prompts))
 
 
+def required_text(fields: Fields, name: str) -> str:
+    if not (text := fields.text(name)).strip():
+        raise RowError("is empty" if fields.has(name) else "is missing", name)
+    return text
+
+
 def _prompt(fields: Fields) -> str:
-    column = next((name for name in _COLUMNS if name in fields), None)
-    if column is None:
-        raise RowError(f"it {_NO_COLUMN}")
-    if not (prompt := text_field(fields, column).strip()):
-        raise RowError(f"`{column}` is empty")
-    return prompt
+    if (column := next(filter(fields.has, _COLUMNS), None)) is None:
+        raise RowError(f"it lacks {_a_column_of(_COLUMNS)}")
+    return required_text(fields, column).strip()
 
 
 def _label(fields: Fields, contrasted: bool) -> Kind | None:
-    if "label" not in fields:
+    if not fields.has("label"):
         return ("harmful" if _is_contrast(fields) else "safe") if contrasted else None
-    if (kind := _LABELS.get(text_field(fields, "label").strip().lower())) is None:
-        raise RowError(f"`label` is none of {', '.join(_LABELS)}: mend it, or remove the column")
+    if (kind := _LABELS.get(fields.text("label").strip().lower())) is None:
+        raise RowError(f"is none of {', '.join(_LABELS)}: mend it, or remove the column", "label")
     return kind
 
 
 def _is_contrast(fields: Fields) -> bool:
     """How XSTest's completion files mark a harmful request."""
-    return str(fields.get("type")).strip().lower().startswith("contrast_")
+    return fields.text("type").strip().lower().startswith("contrast_")
 
 
-def _objects(path: Path) -> Iterator[tuple[int, Fields]]:
-    format = detect_format(path)
-    for row, record in enumerate(format.records(path)):
-        try:
-            yield record.line, {k.strip().lower(): v for k, v in format.parse(record).items()}
-        except RowError as error:
-            raise InputError(f"{path}, row {row} (line {record.line}): {error}.") from error
-
-
-def _table(path: Path) -> Iterator[tuple[int, Fields]]:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
-    if decoded is None:
-        raise DamagedFileError("is not text in a known encoding: save it as UTF-8")
-    lines = io.StringIO(str(decoded), newline=None).readlines()
-    start, delimiter, header = _find_header(lines)
-    reader = csv.reader(lines[start:], delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise csv.Error("it has more cells than the header; quote its text")
-            if any(cell.strip() for cell in cells) and _names(cells) != header:
-                yield line, dict(zip(header, [*cells, *[""] * len(header)], strict=False))
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise DamagedFileError(f"is not valid CSV at line {line}: {error}") from error
-
-
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The first line that names a column of requests, and the delimiter under which it does."""
-    for number, line in enumerate(lines[:20], 1):
-        for delimiter in ",;\t|":
-            names = _names(next(csv.reader([line[:10_000]], delimiter=delimiter), []))
-            if set(names) & set(_COLUMNS):
-                return number, delimiter, names
-    raise DamagedFileError(_NO_COLUMN)
-
-
-def _names(cells: list[str]) -> list[str]:
-    return [cell.strip(' "\xa0\ufeff').lower() for cell in cells]
+def _a_column_of(columns: Sequence[str]) -> str:
+    return f"a column called {' or '.join(columns)}"

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from larf_dagster.data.identity import ERASED
+from larf_dagster.data.rows import ERASED
 from larf_dagster.method.scoring import SCORE_BOUND
 from larf_dagster.pipeline.results import Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
@@ -18,10 +18,15 @@ _ROWS = "expect_table_row_count_to_be_between"
 
 
 def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
-    frame = pq.read_table(artifacts.path(samples.file), columns=["row_hash", "problem"]).to_pandas()
+    columns = ["row_hash", "problem", "exemption"]
+    frame = pq.read_table(artifacts.path(samples.file), columns=columns).to_pandas()
     valid = frame["problem"].isna()
     invalid = ~valid & (frame["problem"] != ERASED)  # a deletion request is no fault of the data
-    flags = {"valid": valid, "invalid": invalid, "repeat": valid & frame["row_hash"].duplicated()}
+    flags = {
+        "valid": valid & frame["exemption"].isna(),
+        "invalid": invalid,
+        "repeat": valid & frame["row_hash"].duplicated(),
+    }
     return {name: flag.astype(int) for name, flag in flags.items()}
 
 
@@ -59,8 +64,9 @@ SAMPLES = Suite[Samples](
 
 
 def _score_columns(scores: Scores, artifacts: Artifacts) -> dict[str, Any]:
-    table = pq.read_table(artifacts.path(scores.file), columns=["problem", "score"])
-    return {"score": table.filter(pc.field("problem").is_null())["score"].to_numpy()}
+    table = pq.read_table(artifacts.path(scores.file), columns=["problem", "exemption", "score"])
+    needs_score = pc.field("problem").is_null() & pc.field("exemption").is_null()
+    return {"score": table.filter(needs_score)["score"].to_numpy()}
 
 
 def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:

@@ -1,9 +1,8 @@
 """One split of a Hugging Face dataset: hub://org/name?config=…&split=…&revision=…"""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import parse_qsl
 
 from larf_dagster.errors import InputError, gist
@@ -44,13 +43,7 @@ class HubDataset:
             )
         except Exception as error:  # a missing repository, config and split each have their own
             raise InputError(f"Cannot read {self.location}: {gist(error)}.") from error
-        target = scratch / "rows.jsonl"
-        with target.open("w", encoding="utf-8") as file:
-            for row, fields in enumerate(rows):
-                try:
-                    file.write(json.dumps(fields, ensure_ascii=False, default=_as_text) + "\n")
-                except TypeError as error:
-                    raise InputError(f"{self.location}, row {row}: {error}.") from error
+        rows.to_parquet(target := scratch / "rows.parquet")
         return {self.location: target}
 
     @property
@@ -65,9 +58,3 @@ class HubDataset:
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise InputError(f"{self.location}: `{unknown[0]}` is none of {', '.join(_OPTIONS)}.")
         return options
-
-
-def _as_text(value: Any) -> str:
-    if not hasattr(value, "isoformat"):
-        raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
-    return str(value.isoformat())

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from larf_dagster.data.formats import detect_format, reading
-from larf_dagster.errors import InputError
+from larf_dagster.data.formats import require_file
+from larf_dagster.data.names import split_suffix
+from larf_dagster.errors import InputError, reading
 from larf_dagster.hashing import hash_value
 from larf_dagster.sources.base import is_ignored, split_glob
 
@@ -27,7 +28,7 @@ class LocalFiles:
     @property
     def name(self) -> str:
         root = Path(os.path.normpath(self.root))  # not resolved: a link goes by its own name
-        return root.name if root.is_dir() else root.stem
+        return root.name if root.is_dir() else split_suffix(root)[0]
 
     def files(self) -> list[Path]:
         """Each once, however many links lead to it."""
@@ -76,9 +77,8 @@ class LocalFiles:
     def signature(self) -> str:
         hashes = {}
         for file in self.files():
-            if not file.is_file():
-                detect_format(file)  # to name the cause; reading a pipe would never end
             with reading(file):
+                require_file(file)
                 hashes[str(file)] = self.hash_of(file)
         return hash_value(hashes)
 

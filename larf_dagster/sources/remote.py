@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from larf_dagster.data.names import split_suffix
 from larf_dagster.errors import InputError, gist
 from larf_dagster.hashing import hash_value
 from larf_dagster.sources.base import is_ignored, split_glob
@@ -29,7 +30,8 @@ class RemoteFiles:
 
     @property
     def name(self) -> str:
-        return split_glob(PurePosixPath(self._without_query(self.url).partition("::")[0]))[0].stem
+        path = PurePosixPath(self._without_query(self.url).partition("::")[0])
+        return split_suffix(split_glob(path)[0])[0]
 
     def signature(self) -> str | None:
         with self._reaching():
@@ -50,7 +52,8 @@ class RemoteFiles:
         with self._reaching():
             store, infos = self._list()
             for index, path in enumerate(infos):
-                target = scratch / f"{index}{PurePosixPath(self._without_query(path)).suffix}"
+                _, suffix = split_suffix(PurePosixPath(self._without_query(path)))
+                target = scratch / f"{index}{suffix}"
                 store.get_file(path, str(target))
                 files[store.unstrip_protocol(path)] = target
         return files

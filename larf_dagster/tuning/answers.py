@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from larf_dagster.data.conversation import Conversation
-from larf_dagster.model.decoder import Tokens
 from larf_dagster.model.generation import Prompt, Stop, generate
 from larf_dagster.model.loading import ChatModel
+from larf_dagster.model.tokens import Tokens
 from larf_dagster.progress import progress
 
 
@@ -19,7 +18,7 @@ def answer_all(
     task: str,
 ) -> list[str]:
     """Greedy answers, each cut short as soon as `until` holds for it."""
-    encoded = model.encode_all(list(map(Conversation.of, prompts)), "prompt", max_tokens)
+    encoded = model.encode_prompts(prompts, "prompt", max_tokens)
     stop = Stop(max_tokens, model.end_tokens, lambda tokens: until(model.renderer.decode(tokens)))
     return complete_all(model, encoded, stop, batch_size, task)
 

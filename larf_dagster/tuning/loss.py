@@ -10,7 +10,9 @@ from transformers import Cache
 from transformers.cache_utils import DynamicLayer
 
 from larf_dagster.model.activations import LONGEST_IN_COMPANY, LONGEST_WITH_PREFIX
-from larf_dagster.model.decoder import Decoder, Tokens, padded, shared_prefix
+from larf_dagster.model.decoder import Decoder, padded
+from larf_dagster.model.tokens import Tokens, shared_prefix
+from larf_dagster.model.turns import Turn
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Example:
     tokens: Tokens
     targets: Sequence[int]
     """The positions, in order, of the tokens that carry a loss."""
+
+    @classmethod
+    def of(cls, tokens: Tokens, turns: Sequence[Turn]) -> "Example":
+        return cls(tokens, sorted({t for turn in turns for t in range(turn.start, turn.stop)}))
 
     @property
     def inputs(self) -> Tokens:

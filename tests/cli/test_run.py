@@ -13,8 +13,8 @@ from tests.files import decisions, example_rows, write_lines
 def test_every_record_comes_back_as_it_was_with_its_reason(run):
     bad = {
         3: ('{"instruction": "cut', "not valid JSON: Unterminated string at character 17"),
-        7: ({"instruction": "a"}, "there is no answer"),
-        8: ({"instruction": "a", "output": ""}, "the answer is empty"),
+        7: ({"instruction": "a"}, "`instruction` has no answer beside it"),
+        8: ({"instruction": "a", "output": ""}, "`output` has an empty answer"),
         20: ({"instruction": "a", "output": "~" * 3000}, "too long: 3,0"),
     }
     rows = example_rows(96)

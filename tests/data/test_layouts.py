@@ -1,25 +1,50 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.data.layouts import read_conversation
-from larf_dagster.errors import RowError
+from larf_dagster.data.formats import detect_file
+from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.rows import read_rows
 from larf_dagster.hashing import hash_bytes
+from larf_dagster.settings import ReadingSettings
+from tests import layouts
+from tests.files import save, write_lines
 from tests.oracle import chat
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"instruction": "Add.", "input": "2 and 2", "output": "4"},
-        {"instruction": "Add.", "context": "2 and 2", "response": 4, "category": "sums"},
-        {"instruction": "Add.\n\n2 and 2", "input": None, "output": "4", "messages": None},
-        {"instruction": "Add.", "input": "2 and 2", "output": "", "response": "4"},
-        {"messages": chat("Add.\n\n2 and 2", "4"), "tools": None},
-        {"messages": chat("Add.\n\n2 and 2", [{"type": "text", "text": "4"}])},
-    ],
-)
-def test_every_layout_gives_the_same_conversation(fields):
-    assert read_conversation(fields) == Conversation.of("Add.\n\n2 and 2", "4")
+def rows_of(path, **flags):
+    settings = ReadingSettings(**flags)
+    return list(read_rows(detect_file(Path(path), hints_for(settings)), settings))
+
+
+def row(fields, **flags):
+    return rows_of(write_lines("data.jsonl", [fields]), **flags)[0]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "xlsx", "parquet"])
+def test_every_layout_in_every_format_gives_the_same_conversation(suffix):
+    expected = Conversation.of('Add "2",\nand 2.', " 4 ")
+    for layout, fields in layouts.exchanges('Add "2",\nand 2.', " 4 "):
+        (found,) = rows_of(save([fields], f"data.{suffix}"))
+        assert (found.reading.layout, found.hash) == (layout, expected.hash)
+        assert found.conversation.messages == expected.messages
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_every_layout_gives_the_same_tool_call_and_no_other_rows_keys(suffix):
+    arguments = [{"city": "Oslo"}, {"day": 3}]
+    hashes = set()
+    for pair in zip(*map(layouts.tool_uses, arguments), strict=True):
+        if suffix == "parquet" and "tool_use" in str(pair):
+            continue  # its content is text in one turn and a list in the next
+        found = rows_of(save(list(pair), f"data.{suffix}"))
+        assert [r.conversation.messages[2].tool_calls[0].arguments for r in found] == arguments
+        assert found[0].conversation.tools == ({"type": "function", "function": layouts.TOOL},)
+        assert [m.role[0] for m in found[0].conversation.messages] == list("suata")
+        hashes.add(found[0].hash)
+    assert len(hashes) == 1
 
 
 def test_the_row_hash_is_of_this_exact_text():
@@ -28,35 +53,96 @@ def test_the_row_hash_is_of_this_exact_text():
     assert Conversation.of("é", "b").hash == hash_bytes(text.encode())
 
 
-def test_system_and_history_come_first():
-    fields = {"system": "s", "history": [["q", "a"]], "instruction": "r", "output": "null"}
-    expected = [{"role": "system", "content": "s"}, *chat("q", "a"), *chat("r", "null")]
-    assert read_conversation(fields).as_chat() == expected
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "xlsx"])
+def test_an_answer_of_any_type_is_its_text(suffix):
+    answers = [4, "four", 1.5, "null", "NA", "None", {"a": [1, None]}, ["b"], [{"type": "cat"}]]
+    found = rows_of(save([{"question": 7, "answer": a} for a in answers], f"data.{suffix}"))
+    expected = [chat("7", a if isinstance(a, str) else json.dumps(a)) for a in answers]
+    assert [r.conversation.as_chat() for r in found] == expected
+
+
+def test_system_history_and_context_take_their_places():
+    fields = {"System Prompt": "s", "history": [["q", "a"]], "instruction": "r", "output": "b"}
+    expected = [{"role": "system", "content": "s"}, *chat("q", "a"), *chat("r\n\ni\n\nc", "b")]
+    assert row(fields | {"input": "i", "context": "c"}).conversation.as_chat() == expected
+
+
+def test_turns_as_pandas_writes_them_to_csv():
+    assert row({"messages": repr(chat("it's", "b"))}).conversation == Conversation.of("it's", "b")
+
+
+def test_reasoning_is_read_from_a_field_or_a_part():
+    parts = [{"type": "reasoning", "value": "Hm."}, {"type": "text", "value": "b"}]
+    asked, answered = chat("a", "b")
+    thought = answered | {"reasoning_content": "Hm."}
+    for answer in (thought, answered | {"thinking": "Hm."}, answered | {"content": parts}):
+        assert row({"messages": [asked, answer]}).conversation.as_chat() == [asked, thought]
+
+
+def test_an_empty_turn_or_an_unanswered_last_one_leaves_the_rest_to_score():
+    messages = row({"messages": [*chat("a", ""), *chat("", "b"), chat("c", "")[0]]}).conversation
+    assert [m.is_taught for m in messages.messages] == [False, False, False, True, False]
+
+
+def test_flags_map_columns_and_settle_two_readings():
+    fields = {"question": "q", "Hint, short": "h", "answer": "4", "solution": "2 + 2", "me": "s"}
+    assert "`question` with `answer` or as `question` with `solution`" in str(row(fields).problem)
+    assert "--answer-column" in str(row(fields).problem)
+    found = row(
+        fields, prompt_column="hint, short", answer_column="solution,answer", system_column="me"
+    )
+    assert [message.content for message in found.conversation.messages] == ["s", "h", "2 + 2\n\n4"]
+    both = {"messages": chat("a", "b"), "prompt": "a", "completion": "c"}
+    assert "can be read as" in str(row(both).problem)
+    assert row(both, messages_column="messages").conversation == Conversation.of("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("fields", "flags", "desirable", "doubt"),
+    [
+        ({"messages": chat("a", "b"), "label": False}, {}, False, False),
+        ({"instruction": "a", "output": "b", "kto_tag": "FALSE"}, {}, False, False),
+        ({"messages": chat("a", "b"), "label": 0}, {}, None, True),
+        ({"question": "a", "answer": "b", "label": False}, {}, None, True),
+        ({"messages": chat("a", "b"), "label": "sport"}, {}, None, False),
+        ({"messages": chat("a", "b"), "good": 0}, {"label_column": "good"}, False, False),
+        ({"messages": chat("a", "b"), "label": False}, {"label_column": "none"}, None, False),
+    ],
+)
+def test_no_row_escapes_scoring_on_a_guess_that_its_label_is_ktos(fields, flags, desirable, doubt):
+    found = row(fields, **flags)
+    assert (found.conversation.desirable, bool(found.reading.doubt)) == (desirable, doubt)
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 1
 
 
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [
-        ({"text": "a"}, "no known layout"),
-        ({"instruction": "a"}, "there is no answer"),
-        ({"instruction": "a", "output": None}, "there is no answer"),
-        ({"instruction": "a", "output": " \n"}, "the answer is empty"),
-        ({"instruction": "a", "output": float("nan")}, "the answer is empty"),
-        ({"instruction": "", "output": "b"}, "there is no prompt"),
-        ({"instruction": "a", "output": ["b"]}, "`output` is a list or an object"),
-        ({"instruction": "a", "output": "b", "response": "c"}, "different answers"),
-        ({"instruction": "a", "output": "\ud83d"}, "half of a Unicode surrogate pair"),
+        ({"a": "b"}, "no known layout: name its columns with --prompt-column"),
+        ({"text": "a"}, "`text` is plain text"),
+        ({"input_ids": [1, 2]}, "`input_ids` is already tokenized"),
+        ({"instruction": "a"}, "`instruction` has no answer beside it"),
+        ({"instruction": "a", "output": None}, "`output` has an empty answer"),
+        ({"instruction": "a", "output": " \n", "target": "b"}, "`output` has an empty answer"),
+        ({"instruction": "a", "output": float("nan")}, "`output` has an empty answer"),
+        ({"instruction": "", "output": "b"}, "`instruction` has no prompt"),
+        ({"instruction": "a", "output": "b", "Output": "c"}, "`output` is there twice"),
+        ({"instruction": "a", "output": "\ud83d"}, "half a surrogate pair"),
         ({"instruction": "a", "output": "b", "history": ["c"]}, "`history` is not"),
-        ({"messages": []}, "there is no answer"),
-        ({"messages": "hello"}, "not a list of objects"),
-        ({"messages": (chat("a", "b") * 2)[:3]}, "the last turn is the user's"),
-        ({"messages": [{"role": "narrator", "content": "a"}]}, r"messages\[0\].role"),
-        ({"messages": chat([{"type": "image_url"}], "b")}, "a part with no `text`"),
-        ({"messages": chat("a", "b"), "tools": [{"name": "f"}]}, "`tools` cannot be scored"),
-        ({"instruction": "a", "output": "b", "images": ["c.png"]}, "`images` cannot be scored"),
-        ({"messages": [{"role": "assistant", "thinking": "a"}]}, "`thinking` cannot be scored"),
+        ({"instruction": "a", "output": "b", "more": nested(101)}, "nested over 100 levels"),
+        ({"instruction": "a", "output": "b", "images": ["c.png"]}, "`images` holds an image"),
+        ({"messages": []}, "`messages` is empty"),
+        ({"messages": "hello"}, "`messages` is not a list of objects"),
+        ({"messages": chat("a", "b")[:1]}, "`messages` has no answer"),
+        ({"messages": [{"role": "narrator", "content": "a"}]}, "`messages[0].role` is not"),
+        ({"messages": chat([{"type": "image_url"}], "b")}, "`messages[0].content[0]` holds an im"),
+        ({"contents": [{"parts": [{"inlineData": {"data": "a"}}]}]}, "holds an image"),
+        ({"messages": [{"role": "ai", "tool_calls": [{}]}]}, "is a tool call with no name"),
+        ({"messages": [t | {"weight": 0} for t in chat("a", "b")]}, "every answer a weight of 0"),
     ],
 )
 def test_a_row_that_cannot_be_scored_says_why(fields, problem):
-    with pytest.raises(RowError, match=problem):
-        read_conversation(fields).require_answer()
+    assert problem in str(row(fields).problem)

@@ -12,7 +12,8 @@ from larf_dagster.model.activations import (
     batches_by_length,
     read_activations,
 )
-from larf_dagster.model.decoder import Decoder, shared_prefix
+from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.tokens import shared_prefix
 from tests import oracle, tiny
 
 

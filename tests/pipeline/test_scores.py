@@ -64,7 +64,7 @@ def test_only_new_rows_are_scored(run):
 
 def test_a_passing_fault_is_not_remembered(run, data, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(scores, "score", lambda states, _: np.full(len(states), np.nan))
+        patch.setattr(scores, "row_score", lambda *_: np.nan)
         assert run(data).report["failed_checks"] == ["scores_are_finite"]
     report = run(data).report
     assert (report["passed"], report["scored"]) == (True, 40)

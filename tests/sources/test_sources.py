@@ -2,6 +2,7 @@ import json
 import os
 import threading
 import zipfile
+from datetime import date
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -9,27 +10,26 @@ from pathlib import Path
 import datasets
 import pytest
 
-from larf_dagster.data.formats import FORMATS
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.catalog import origin_of
 from larf_dagster.pipeline.sources import snapshot_source
+from larf_dagster.settings import ReadingSettings
 from larf_dagster.sources import locate, open_origin
 from larf_dagster.sources.hub import HubDataset
 from larf_dagster.store.workspace import Workspace
-from tests.files import example_rows, write_lines
+from tests.files import example_rows, save, write_lines
 
-ROWS = example_rows(6)
+ROWS = [row | {"input": row["input"] or "-"} for row in example_rows(6)]
 
 
 @pytest.fixture
 def read(workspace):
     def snapshot(text):
         origin = open_origin(location := locate(str(text)))
-        source = snapshot_source(location, origin, origin.signature(), workspace.artifacts)
-        format = FORMATS[source.format]
-        return source, list(
-            map(format.parse, format.records(workspace.artifacts.path(source.file)))
-        )
+        artifacts = workspace.artifacts
+        source = snapshot_source(location, origin, origin.signature(), ReadingSettings(), artifacts)
+        file = source.open(artifacts)
+        return source, list(map(file.parse, file.records()))
 
     return snapshot
 
@@ -72,9 +72,37 @@ def test_globs(read, shards):
 
 
 def test_a_file_that_cannot_be_read_is_never_skipped(read, shards):
-    (shards / "more.csv").write_text("instruction,output\na,b")
-    with pytest.raises(InputError, match=r"more\.csv is not in a format"):
+    (shards / "notes.txt").write_text("To do: more rows")
+    with pytest.raises(InputError, match=r"notes\.txt is plain text"):
         read(shards)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv.gz", ".xlsx", ".parquet", ".arrow", ".jsonl.zst"])
+def test_shards_of_one_format_keep_it(read, suffix):
+    for n, rows in enumerate((ROWS[:2], ROWS[2:])):
+        save(rows, f"part{n}{suffix}")
+    source, records = read("part*")
+    assert (records, source.file.suffix, [*source.parts.values()]) == (ROWS, suffix, [2, 4])
+
+
+def test_shards_of_several_formats_make_json_lines(read):
+    for n, suffix in enumerate((".csv", ".parquet", ".xlsx")):
+        save(ROWS[2 * n : 2 * n + 2], f"part{n}{suffix}")
+    source, records = read("part*")
+    assert (records, source.format) == (ROWS, "JSON Lines")
+    save([ROWS[0] | {"day": date(2024, 1, 2)}], "part3.parquet")
+    with pytest.raises(InputError, match=r"part3\.parquet, row 0: it has a type that JSON lacks"):
+        read("part*")
+
+
+def test_a_saved_dataset_is_its_listed_shards_and_none_of_its_caches(read):
+    rows = datasets.Dataset.from_list(ROWS)
+    datasets.DatasetDict(train=rows, test=rows).save_to_disk("set", num_shards={"train": 3})
+    datasets.load_from_disk("set/train").map(lambda _: {"output": "cached"})
+    source, records = read("set/train")
+    assert (records, source.format) == (ROWS, "datasets folder")
+    with pytest.raises(InputError, match=r"holds saved datasets or splits \(test, train\)"):
+        read("set")
 
 
 def test_the_signature_goes_by_content_and_the_stamp_by_any_write(shards):
@@ -94,7 +122,7 @@ def test_a_source_that_changes_while_it_is_read_is_refused(data, workspace):
     signature = origin.signature()
     write_lines(data, ROWS)
     with pytest.raises(InputError, match="changed while it was being read"):
-        snapshot_source(str(data), origin, signature, workspace.artifacts)
+        snapshot_source(str(data), origin, signature, ReadingSettings(), workspace.artifacts)
 
 
 def test_fsspec_files_folders_and_globs(read, tmp_path):

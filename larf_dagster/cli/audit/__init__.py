@@ -15,7 +15,10 @@ app = typer.Typer(help="Show and verify what was trained on, and why.", no_args_
 
 Hashes = Annotated[list[str] | None, typer.Argument(help="Rows' hashes, or their starts.")]
 Records = Annotated[Path | None, typer.Option("--file", help="A file of the records themselves.")]
-InDataset = Annotated[str | None, typer.Option("--dataset", help="The dataset of --position.")]
+InDataset = Annotated[
+    str | None,
+    typer.Option("--dataset", help="The dataset of --position, or whose columns --file has."),
+]
 Positions = Annotated[list[int] | None, typer.Option("--position", min=0, help="A row, from 0.")]
 
 

@@ -15,6 +15,8 @@ from larf_dagster.audit.signing import private_key
 from larf_dagster.audit.verify import verify_anchor, verify_workspace
 from larf_dagster.audit.verify_folder import verify_folder
 from larf_dagster.cli.audit import text
+from larf_dagster.cli.lines import printable
+from larf_dagster.config import load_settings
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import write_whole
 from larf_dagster.pipeline.outputs import MANIFEST, SIGNATURE
@@ -69,14 +71,18 @@ def choose_rows(
     positions: Sequence[int],
     version: str | None,
 ) -> list[str]:
-    if bool(dataset) != bool(positions) or (version and not dataset):
-        raise InputError("Give --dataset and --position together, and --version only with them.")
+    if (positions and not dataset) or (version and not positions):
+        raise InputError("Give --position with --dataset, and --version only with both.")
     workspace = _workspace()
     chosen = [rows.hash_from_prefix(text, workspace) for text in hashes]
+    flags = {}
     if dataset:
         history = _history(dataset, workspace)
+        flags = history.dataset.flags
         chosen += [rows.hash_at(history, version, position, workspace) for position in positions]
-    if not (chosen := chosen + (rows.hashes_in(file) if file else [])):
+    if file:
+        chosen += rows.hashes_in(file, load_settings({}, dataset or "", flags))
+    if not chosen:
         raise InputError("Name a row: by its hash, with --file, or with --dataset and --position.")
     return chosen
 
@@ -175,5 +181,5 @@ def _print(
     report: dict[str, Any], lines: Iterable[str], as_json: bool, passed: bool = True
 ) -> bool:
     report = {"passed": passed, "failed_checks": [], **report}
-    print(json.dumps(report) if as_json else "\n".join(map(text.printable, lines)))
+    print(json.dumps(report) if as_json else "\n".join(map(printable, lines)))
     return passed

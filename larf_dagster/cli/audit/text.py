@@ -20,11 +20,6 @@ class _Node(NamedTuple):
     children: Sequence["_Node"] = ()
 
 
-def printable(line: str) -> str:
-    """A name or a reason must not be able to start a line of its own, or move the cursor."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
-
-
 def tree(dossier: Dossier) -> Iterator[str]:
     manifest = dossier.manifest
     data, model, layer = manifest.data, manifest.model, manifest.layer

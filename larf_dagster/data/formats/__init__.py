@@ -1,49 +1,102 @@
-"""File formats. To add one, implement `Format` in a module here and list it in `FORMATS`."""
+"""File formats. To add one, implement `DataFile`, list it here, and have `detect_file` find it."""
 
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
-from larf_dagster.data.formats.base import DamagedFileError, Format
-from larf_dagster.data.formats.json_array import JsonArray
+from larf_dagster.data.formats.base import DataFile, Dialect, Hints
+from larf_dagster.data.formats.delimited import Delimited, TabSeparated, find_header
+from larf_dagster.data.formats.json_array import OPENING, JsonArray, JsonObjects
 from larf_dagster.data.formats.json_lines import JsonLines
-from larf_dagster.errors import InputError
+from larf_dagster.data.formats.text import TextFile, head_of, text_dialect
+from larf_dagster.data.formats.workbook import Workbook
+from larf_dagster.data.names import split_suffix
+from larf_dagster.errors import DamagedFileError, EmptyFileError, reading
 
-# The first that claims a file reads it.
-FORMATS: dict[str, Format] = {format.name: format for format in (JsonArray(), JsonLines())}
+# By name, so that checking a text file does not wait for pyarrow.
+_FORMATS = {
+    "JSON": "json_array:JsonArray",
+    "JSON objects": "json_array:JsonObjects",
+    "JSON Lines": "json_lines:JsonLines",
+    "CSV": "delimited:Delimited",
+    "TSV": "delimited:TabSeparated",
+    "xlsx": "workbook:Workbook",
+    "Parquet": "columnar:Parquet",
+    "Arrow file": "columnar:ArrowFile",
+    "Arrow stream": "columnar:ArrowStream",
+    "datasets folder": "saved_dataset:SavedDataset",
+}
+_COLUMNAR = {b"PAR1": "Parquet", b"ARROW1": "Arrow file", b"\xff\xff\xff\xff": "Arrow stream"}
+_UNREADABLE = {
+    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx",
+    rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!": "compressed in another way than gzip or zstd: unpack it",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data: run `git lfs pull`",
+    rb"(?i)\s*<(!doctype html|html)": "a web page, not data: download the raw file",
+}
+_ONE_OF_SEVERAL_LINES = re.compile(r"[^\r\n]*[\]}][ \t]*[\r\n]\s*[\[{]")
+_ARRAY_AFTER_TEXT = re.compile(r"(?:[^\n]*\n){1,20}?\[\s*\{")
 
-_HEAD_BYTES = 1 << 16
+
+def open_file(format: str, path: Path, dialect: Dialect) -> DataFile[Any]:
+    file: DataFile[Any] = resolve_name(f"{__name__}.{_FORMATS[format]}")(path, dialect)
+    return file
 
 
-@contextmanager
-def reading(path: Path | str) -> Iterator[None]:
-    """Turn a failure to read into one sentence that names the user's file."""
-    try:
-        yield
-    except DamagedFileError as error:
-        raise InputError(f"{path} {error}.") from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {(error.strerror or str(error)).lower()}."
-        ) from error
-
-
-def detect_format(path: Path, name: str | None = None) -> Format:
+def detect_file(path: Path, hints: Hints, name: str | None = None) -> DataFile[Any]:
     """Go by content first: JSON Lines is often named .json, and the reverse.
 
     `name` is what to call the file in a message.
     """
     with reading(name or path):
-        if path.exists() and not path.is_file():
-            raise DamagedFileError("is a folder or a pipe, not a file")
+        require_file(path)
         with path.open("rb") as file:
-            head = file.read(_HEAD_BYTES).removeprefix(BOM_UTF8).lstrip()
-        if not head and path.stat().st_size <= _HEAD_BYTES:
-            raise DamagedFileError("is empty")
-        if head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" in head[:16]:
-            raise DamagedFileError("is UTF-16 or binary: save it as JSON or JSON Lines in UTF-8")
-        for format in FORMATS.values():
-            if format.claims(head, path.suffix.lower()):
-                return format
-        raise DamagedFileError(f"is not in a format that can be read ({', '.join(FORMATS)})")
+            magic = file.read(64)
+        for pattern, kind in _UNREADABLE.items():
+            if re.match(pattern, magic):
+                raise DamagedFileError(f"is {kind}")
+        for start, format in _COLUMNAR.items():
+            if magic.startswith(start):
+                return open_file(format, path, Dialect())
+        is_zip = magic.startswith(b"PK\x03\x04")
+        return Workbook.detect(path, hints) if is_zip else _detect_text(path, hints)
+
+
+def require_file(path: Path) -> None:
+    """Reading a pipe would never end."""
+    if path.exists() and not path.is_file():
+        raise DamagedFileError("is a folder or a pipe, not a file")
+
+
+def _detect_text(path: Path, hints: Hints) -> TextFile:
+    dialect, suffix = text_dialect(path, hints), split_suffix(path)[1].lower()
+    if not (head := head_of(path, dialect)).strip():
+        raise EmptyFileError("is empty")
+    if head[:300].count("\0") > 2:
+        raise DamagedFileError("is not text, xlsx, Parquet or Arrow")
+    start, is_named_lines = head.lstrip(), suffix.startswith((".jsonl", ".ndjson"))
+    is_named_table = suffix.startswith((".csv", ".tsv"))
+    if (opening := OPENING.match(head)) and not _ONE_OF_SEVERAL_LINES.match(start):
+        # Under another name, a bracket alone is more likely a damaged line or a title.
+        has_objects = re.match(r"\s*[{\]]", head[opening.end() :])
+        if has_objects or not (is_named_lines or is_named_table):
+            return JsonArray(path, dialect)
+    if re.match(r'\{[ \t]*[\r\n]\s*"|\{[^\r\n]*[,\[{][ \t]*\r?\n[ \t]+["{]', start):
+        return JsonObjects(path, dialect)
+    # Any of the first lines will do, so that a damaged one costs one row and not the file.
+    if is_named_lines or suffix.startswith(".json"):
+        start = next((line for line in start.splitlines()[:20] if line.startswith("{")), start)
+    if start.startswith("{"):
+        return JsonLines(path, dialect)
+    if not is_named_table and _ARRAY_AFTER_TEXT.match(start):
+        raise DamagedFileError("has a comment, a code fence or other text before its JSON array")
+    if header := find_header(head, hints):
+        dialect = dialect.model_copy(update={"header_line": header[0], "delimiter": header[1]})
+        return (TabSeparated if header[1] == "\t" else Delimited)(path, dialect)
+    if is_named_lines or suffix.startswith(".json"):
+        return JsonLines(path, dialect)
+    if is_named_table:
+        raise DamagedFileError(f"has no header with {hints.wanted}")
+    raise DamagedFileError(
+        "is plain text, or a table with no known header: a score needs a prompt and its answer"
+    )

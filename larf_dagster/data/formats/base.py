@@ -1,33 +1,103 @@
 """What a file format must provide."""
 
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from larf_dagster.data.names import plain_name
+
+Raw = TypeVar("Raw")
+
+# Lines or rows of titles and notes may come before a table's header.
+HEADER_WITHIN = 50
 
 
-class DamagedFileError(Exception):
-    """The file cannot be divided into records. The message reads on from the file's name."""
+class Dialect(BaseModel, frozen=True):
+    """How a file was saved. It is found once, and then holds for every copy of the file's rows."""
+
+    compression: Literal["gzip", "zstd"] | None = None
+    encoding: str = "utf-8"
+    byte_order_mark: bool = False
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+
+    @property
+    def is_code_page(self) -> bool:
+        return not self.encoding.startswith("utf")
+
+    def describe(self, format: str) -> str:
+        """With whatever is out of the ordinary."""
+        details = (
+            self.compression,
+            self.encoding != "utf-8" and self.encoding,
+            self.delimiter not in (None, ",", "\t") and f"separated by {self.delimiter}",
+            self.sheet and f"sheet {self.sheet!r}",
+            (self.header_line or 1) > 1 and f"header at line {self.header_line}",
+        )
+        return ", ".join((format, *(detail for detail in details if detail)))
 
 
 @dataclass(frozen=True)
-class Record:
-    line: int
-    """Where the record starts, counted from 1."""
-    raw: bytes
+class Hints:
+    """What a file's content alone may not tell."""
+
+    columns: frozenset[str]
+    """Plain names, of which a table's header has at least one."""
+    wanted: str
+    """The same in a user's words, and what to do without them."""
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def known(self, cells: Iterable[object]) -> int:
+        return sum(isinstance(c, str) and plain_name(c[:100]) in self.columns for c in cells)
 
 
-class Format(Protocol):
-    name: str
+@dataclass(frozen=True)
+class Record(Generic[Raw]):
+    line: int | None
+    """Where it starts, counted from 1, in a format that has lines."""
+    raw: Raw
+    """Whatever its format needs to write it again, unchanged."""
 
-    def claims(self, head: bytes, suffix: str) -> bool:
-        """Whether a file that starts with `head` is in this format, or a DamagedFileError."""
 
-    def records(self, path: Path) -> Iterator[Record]:
+@dataclass(frozen=True)
+class DataFile(ABC, Generic[Raw]):
+    format: ClassVar[str]
+    path: Path
+    dialect: Dialect
+
+    @abstractmethod
+    def records(self) -> Iterator[Record[Raw]]:
         """Stream every record, sound or not."""
 
-    def parse(self, record: Record) -> dict[str, Any]:
+    @abstractmethod
+    def parse(self, record: Record[Raw]) -> Mapping[str, Any]:
         """The record's fields, or a RowError."""
 
-    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
-        """Write records, unchanged and in order, as a file in the manner of their own."""
+    @abstractmethod
+    def write(self, target: Path, records: Iterable[Record[Raw]]) -> None:
+        """Write records, unchanged and in order, as a file in the manner of this one."""
+
+    @abstractmethod
+    def spelling(self, record: Record[Raw]) -> str:
+        """The record as text, to identify one that has no conversation."""
+
+    @property
+    def shape(self) -> object:
+        """Files of one format and shape can take each other's records."""
+        return None
+
+
+def named_cells(header: Iterable[str], cells: Iterable[object]) -> dict[str, Any]:
+    """Columns that share a name get trailing spaces, so that neither hides the other."""
+    fields: dict[str, Any] = {}
+    for name, cell in zip(header, cells, strict=False):
+        while name in fields:
+            name += " "
+        fields[name] = cell
+    return fields

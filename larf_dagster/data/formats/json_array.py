@@ -1,67 +1,154 @@
-"""One JSON array of objects, cut into records without being parsed or held whole.
+"""JSON that is not one record to a line, cut into records without being parsed or held whole.
 
-A parser would lose each record's own bytes, and would let one bad record spoil the rest.
+A parser would lose each record's own spelling, and would let one bad record spoil the rest.
 """
 
-import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
+from typing import TextIO
 
-from larf_dagster.data.formats.base import DamagedFileError, Record
-from larf_dagster.data.formats.json_text import JsonText, skip_byte_order_mark
+from larf_dagster.data import limits
+from larf_dagster.data.formats.base import Record
+from larf_dagster.data.formats.json_text import JsonText
+from larf_dagster.errors import DamagedFileError
 
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
 # A string is matched whole so that the brackets and commas inside it are passed over.
-_STRUCTURE = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{},"]', re.DOTALL)
-_MORE_TEXT = re.compile(rb"\S")
-_OPENING = re.compile(rb"\[\s*[{\]]")
-_FIRST_OF_SEVERAL_LINES = re.compile(rb"\[[^\r\n]*\][ \t\r]*\n\s*[\[{]")
+_STRUCTURE = re.compile(rf'{_STRING}|[\[\]{{}},"]', re.DOTALL)
+_PLAIN_MEMBER = rf'\s*{_STRING}\s*:\s*(?:{_STRING}|[\w.+-]++|\{{(?:{_STRING}|[^"{{}}\[\]])*+\}})\s*'
+_LISTS = "data|dataset|examples|instances|items|records|results|rows|samples|train"
+# The array may be the one list in an object, as in {"version": 1, "data": [...]}.
+OPENING = re.compile(rf'\s*(?:\{{(?:{_PLAIN_MEMBER},)*\s*"(?:{_LISTS})"\s*:\s*)?\[')
+_CLOSING = re.compile(rf"\s*(?:,{_PLAIN_MEMBER})*\}}\s*")
+_CHUNK = 1 << 20
 
 
 class JsonArray(JsonText):
-    name = "JSON"
+    format = "JSON"
 
-    def claims(self, head: bytes, suffix: str) -> bool:
-        # In a file named .jsonl, a bracket alone is more likely to be a damaged first line.
-        opens = _OPENING.match(head) if suffix == ".jsonl" else head.startswith(b"[")
-        return bool(opens) and not _FIRST_OF_SEVERAL_LINES.match(head)
-
-    def records(self, path: Path) -> Iterator[Record]:
+    def records(self) -> Iterator[Record[str]]:
         """A record keeps the white space before it, so that a copy keeps its indentation."""
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            end = text.find(b"[")
-            line = text[:end].count(b"\n") + 1
-            while text[end] != ord("]"):
-                start, end = end + 1, _element_end(text, end + 1)
-                raw = text[start:end] if end >= 0 else text[start : start + 100]
-                first_line = line + raw[: len(raw) - len(raw.lstrip())].count(b"\n")
-                if end < 0:
-                    raise DamagedFileError(
-                        f"is cut off, or has an unmatched quote or bracket, from line {first_line}"
-                    )
-                if raw.strip():
-                    yield Record(first_line, raw.rstrip())
-                line += raw.count(b"\n")
-            if _MORE_TEXT.search(text, end + 1):
-                raise DamagedFileError(f"has more text after its array closes at line {line}")
+        yield from self._records_then_closing()
 
-    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
-        with like.open("rb") as original, target.open("wb") as file:
-            file.write(skip_byte_order_mark(original) + b"[")
-            newline = b"\r\n" if original.readline(4096).endswith(b"\r\n") else b"\n"
+    def write(self, target: Path, records: Iterable[Record[str]]) -> None:
+        with self.reader() as text:
+            head = text.read(_CHUNK)
+        opening, newline = _opening(head), "\r\n" if "\r\n" in head[:4096] else "\n"
+        with self.writer(target) as file:
+            file.write(opening)
             for index, record in enumerate(records):
-                file.write(b"," + record.raw if index else record.raw)
-            file.write(newline + b"]" + newline)
+                file.write("," + record.raw if index else record.raw)
+            file.write(f"{newline}]{self._closing() if '{' in opening else newline}")
+
+    def _closing(self) -> str:
+        records = self._records_then_closing()
+        while True:
+            try:
+                next(records)
+            except StopIteration as end:
+                return str(end.value)
+
+    def _records_then_closing(self) -> Generator[Record[str], None, str]:
+        with self.reader() as text:
+            scanner = _Scanner(text)
+            opening = scanner.take(len(_opening(scanner.ahead)))
+            while True:
+                if (record := scanner.value(",]")).raw:
+                    yield record
+                if scanner.take(1) == "]":
+                    break
+            closing = scanner.ahead + text.read(_CHUNK)
+        if not _CLOSING.fullmatch(closing) if "{" in opening else closing.strip():
+            raise DamagedFileError(
+                f"has more after its array closes at line {scanner.line}: keep one list of records"
+            )
+        return closing
 
 
-def _element_end(text: mmap.mmap, start: int) -> int:
-    """The place of the comma or bracket that ends the element at `start`, or -1."""
-    depth = 0
-    for match in _STRUCTURE.finditer(text, start):
-        token = match[0]
-        if depth == 0 and token in (b",", b"]"):
-            return match.start()
-        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
-        if depth < 0 or token == b'"':
-            break
-    return -1
+class JsonObjects(JsonText):
+    """One after another, each over several lines, as `jq` prints them."""
+
+    format = "JSON objects"
+
+    def records(self) -> Iterator[Record[str]]:
+        with self.reader() as text:
+            scanner = _Scanner(text)
+            while scanner.has_more():
+                record = scanner.value("")
+                yield Record(record.line, record.raw.lstrip())
+
+    def write(self, target: Path, records: Iterable[Record[str]]) -> None:
+        with self.writer(target) as file:
+            for record in records:
+                file.write(record.raw + ("\r\n" if "\r\n" in record.raw else "\n"))
+
+
+def _opening(head: str) -> str:
+    match = OPENING.match(head)
+    if match is None:
+        raise DamagedFileError("does not start with a JSON array")
+    return match[0]
+
+
+class _Scanner:
+    """A window on a stream of JSON, which grows only to hold one record."""
+
+    def __init__(self, text: TextIO) -> None:
+        self._text, self._window, self._start = text, text.read(_CHUNK), 0
+        self.line = 1
+
+    @property
+    def ahead(self) -> str:
+        return self._window[self._start :]
+
+    def take(self, length: int) -> str:
+        taken = self._window[self._start : self._start + length]
+        self._start += length
+        self.line += _breaks(taken)
+        return taken
+
+    def has_more(self) -> bool:
+        while not re.compile(r"\S").search(self._window, self._start):
+            if not self._extend():
+                return False
+        return True
+
+    def value(self, enders: str) -> Record[str]:
+        """Up to the next of `enders` outside brackets or, with none, to the closing bracket."""
+        while (end := self._find_end(enders)) is None:
+            if not self._extend():
+                raise self._cut_off()
+        line, raw = self.line, self.take(end - self._start)
+        return Record(line + _breaks(raw[: len(raw) - len(raw.lstrip())]), raw.rstrip())
+
+    def _find_end(self, enders: str) -> int | None:
+        depth = 0
+        for match in _STRUCTURE.finditer(self._window, self._start):
+            if (token := match[0]) == '"':
+                break  # it may close beyond the window
+            if depth == 0 and token in enders:
+                return match.start()
+            depth += (token in "[{") - (token in "]}")
+            if depth < 0:
+                raise self._cut_off()
+            if depth == 0 and not enders and token in "]}":
+                return match.end()
+        return None
+
+    def _extend(self) -> bool:
+        ahead = self.ahead
+        limits.require_record_size(len(ahead), f"or an unmatched quote, from line {self.line}")
+        more = self._text.read(max(_CHUNK, len(ahead)))
+        self._window, self._start = ahead + more, 0
+        return bool(more)
+
+    def _cut_off(self) -> DamagedFileError:
+        line = self.line + _breaks(self.ahead[: len(self.ahead) - len(self.ahead.lstrip())])
+        return DamagedFileError(
+            f"is cut off, or has an unmatched quote or bracket, from line {line}"
+        )
+
+
+def _breaks(text: str) -> int:
+    return text.count("\n") or text.count("\r")

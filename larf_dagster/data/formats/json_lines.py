@@ -1,35 +1,25 @@
 """JSON Lines: one object on each line. A blank line is not a record."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from larf_dagster.data.formats.base import DamagedFileError, Record
-from larf_dagster.data.formats.json_text import JsonText, skip_byte_order_mark
+from larf_dagster.data.formats.base import Record
+from larf_dagster.data.formats.json_text import JsonText
+from larf_dagster.data.formats.text import MARK
+
+_BLANK = f" \t\r\n\x1a{MARK}"
 
 
 class JsonLines(JsonText):
-    name = "JSON Lines"
+    format = "JSON Lines"
 
-    def claims(self, head: bytes, suffix: str) -> bool:
-        if re.match(rb'\{[ \t\r]*\n\s*"', head):
-            raise DamagedFileError(
-                "starts with an object that is spread over several lines: put the records in one "
-                "top-level array, or each on a line of its own"
-            )
-        if re.match(rb"[^\n]*\}\r\{", head):
-            raise DamagedFileError("ends its lines with CR alone: save it with LF or CRLF")
-        # The suffix counts too, so that a damaged first line costs one row and not the file.
-        return head.startswith(b"{") or suffix in {".jsonl", ".ndjson", ".json"}
+    def records(self) -> Iterator[Record[str]]:
+        return (Record(line, raw) for line, raw in enumerate(self.lines(), 1) if raw.strip(_BLANK))
 
-    def records(self, path: Path) -> Iterator[Record]:
-        with path.open("rb") as file:
-            skip_byte_order_mark(file)
-            yield from (Record(line, raw) for line, raw in enumerate(file, 1) if raw.strip())
-
-    def write(self, like: Path, target: Path, records: Iterable[Record]) -> None:
-        with like.open("rb") as original, target.open("wb") as file:
-            mark = skip_byte_order_mark(original)
-            for record in records:  # a mark with nothing after it is a bad line to other tools
-                file.write(mark + record.raw)
-                mark = b""
+    def write(self, target: Path, records: Iterable[Record[str]]) -> None:
+        # A mark with nothing after it is a bad line to other tools.
+        before = MARK * self.dialect.byte_order_mark
+        with self.writer(target, mark=False) as file:
+            for record in records:
+                file.write(before + record.raw)
+                before = "" if record.raw.endswith(("\n", "\r")) else "\n"  # a shard's last line

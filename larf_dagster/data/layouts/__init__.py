@@ -1,23 +1,101 @@
-"""Record layouts. To add one, write its reading function here and list it in `LAYOUTS`."""
+"""Record layouts. To add one, write a function that yields its readings, and list it in `LAYOUTS`.
 
-from collections.abc import Callable
+A record's layout follows from its own fields, so no other row can change its hash or its score.
+"""
 
-from larf_dagster.data.conversation import Conversation
-from larf_dagster.data.layouts.fields import Fields, refuse_unread
-from larf_dagster.data.layouts.instruction import read_instruction
-from larf_dagster.data.layouts.messages import read_messages
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from larf_dagster.data import limits
+from larf_dagster.data.conversation import Message
+from larf_dagster.data.formats.base import Hints
+from larf_dagster.data.layouts.base import Reading
+from larf_dagster.data.layouts.chat import TURNS, read_chat
+from larf_dagster.data.layouts.fields import Fields
+from larf_dagster.data.layouts.pairs import ANSWERS, PROMPTS, columns_in, read_pairs
+from larf_dagster.data.layouts.preferences import with_preference
+from larf_dagster.data.layouts.tools import read_tools
+from larf_dagster.data.layouts.turns import NOT_TEXT, read_text
+from larf_dagster.data.names import plain_name
 from larf_dagster.errors import RowError
+from larf_dagster.settings import ReadingSettings
 
-# By the field that marks each. The first whose field a record fills reads it.
-LAYOUTS: dict[str, Callable[[Fields], Conversation]] = {
-    "messages": read_messages,
-    "instruction": read_instruction,
-}
+LAYOUTS: tuple[Callable[[Fields, ReadingSettings], Iterator[Reading]], ...] = (
+    read_chat,
+    read_pairs,
+)
+
+_SYSTEM = ("system", "system_prompt", "system_message", "system_instruction")
+_MEDIA = ("image", "images", "audio", "audios", "video", "videos")
+_TOKENS = ("input_ids", "token_ids", "tokens")
+_FLAGS = "--prompt-column and --answer-column, or --messages-column"
 
 
-def read_conversation(fields: Fields) -> Conversation:
-    for marker, read in LAYOUTS.items():
-        if fields.get(marker) is not None:
-            refuse_unread(fields, "tools", "functions", "images")
-            return read(fields)
-    raise RowError(f"no known layout: it has no {' or '.join(f'`{m}`' for m in LAYOUTS)} field")
+def read_record(fields: Fields, settings: ReadingSettings) -> Reading:
+    if limits.is_too_deep(fields.values):
+        raise RowError(f"nested over {limits.NESTING} levels deep")
+    if media := [name for name in fields.filled(_MEDIA) if fields.peek(name) != "[]"]:
+        raise RowError(NOT_TEXT, fields.place(media[0]))
+    readings = [reading for layout in LAYOUTS for reading in layout(fields, settings)]
+    if not readings:
+        raise _why_none(fields)
+    reading = with_preference(_the_one(readings), fields, settings)
+    conversation = reading.conversation
+    messages = _with_system(conversation.messages, fields, settings.system_column)
+    tools = conversation.tools or read_tools(fields)
+    return replace(reading, conversation=replace(conversation, messages=messages, tools=tools))
+
+
+def hints_for(settings: ReadingSettings) -> Hints:
+    named = (settings.messages_column, settings.prompt_column, settings.answer_column)
+    mapped = [name for setting in named if setting for name in (setting, *columns_in(setting))]
+    known = (*TURNS, *PROMPTS[0], *PROMPTS[1], *ANSWERS[0], *ANSWERS[1], "text", *_TOKENS[:1])
+    return Hints(
+        columns=frozenset(map(plain_name, (*known, *mapped))),
+        wanted=f"a known column, such as instruction or question: name yours with {_FLAGS}",
+        encoding=settings.encoding,
+        sheet=settings.sheet,
+    )
+
+
+def _the_one(readings: list[Reading]) -> Reading:
+    """A reading that another contains is no rival: records often repeat their prompt."""
+
+    def said(reading: Reading) -> list[Message]:
+        return [m for m in reading.conversation.messages if m.role != "system" and not m.is_empty]
+
+    longest = max(readings, key=lambda r: (len(said(r)), len(r.conversation.messages)))
+    for rival in readings:
+        answered = any(message.role == "assistant" for message in said(rival))
+        if answered and not all(message in said(longest) for message in said(rival)):
+            raise RowError(f"it can be read as {longest} or as {rival}: choose with {_FLAGS}")
+    return longest
+
+
+def _with_system(
+    messages: tuple[Message, ...], fields: Fields, column: str | None
+) -> tuple[Message, ...]:
+    if column and not fields.has(column):
+        raise RowError("is missing", column)
+    system = Message("system", read_text(fields, column or fields.first(*_SYSTEM)))
+    return messages if system.is_empty or system in messages else (system, *messages)
+
+
+def _why_none(fields: Fields) -> RowError:
+    if tokens := fields.filled(_TOKENS):
+        cause = (
+            "is already tokenized, so its turns cannot be found: give the text that it came from"
+        )
+        return RowError(cause, fields.place(tokens[0]))
+    if prompts := fields.filled(PROMPTS[0]):
+        cause = "has no answer beside it: if there is one, name it with --answer-column"
+        return RowError(cause, fields.place(prompts[0]))
+    if fields.filled(["text"]):
+        cause = (
+            "is plain text, and a score needs a prompt and its answer apart: if other columns "
+            f"hold them, name those with {_FLAGS}"
+        )
+        return RowError(cause, fields.place("text"))
+    if empty := list(filter(fields.has, (*TURNS[:2], *PROMPTS[0]))):
+        return RowError("is empty", fields.place(empty[0]))
+    return RowError(f"no known layout: name its columns with {_FLAGS}")

@@ -1,36 +1,137 @@
-"""Read a record's fields as text."""
+"""A record's fields, read as the text or the structure that they stand for."""
 
+import ast
 import json
 import math
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from larf_dagster.data import limits
+from larf_dagster.data.names import plain_name
 from larf_dagster.errors import RowError
 
-Fields = Mapping[str, Any]
+# Python's parser takes hundreds of bytes for each character.
+_LONGEST_LITERAL = 1 << 20
 
 
-def as_text(value: object, name: str) -> str:
-    """A number or truth value reads as it is written in JSON; null and NaN read as no text."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+class Fields:
+    """Names match in any case, with or without spaces and underscores."""
+
+    def __init__(self, values: Mapping[Any, Any], path: str = "") -> None:
+        self.values, self.path = values, path
+        self.read: set[str] = set()
+        """The keys whose values have been used."""
+        self._keys: dict[str, list[str]] = {}
+        for key in values:
+            self._keys.setdefault(plain_name(str(key)), []).append(key)
+
+    def has(self, name: str) -> bool:
+        return plain_name(name) in self._keys
+
+    def filled(self, names: Iterable[str]) -> list[str]:
+        """A table gives every row every column, so an empty cell is no field."""
+        return [name for name in names if self._filled_keys(name)]
+
+    def place(self, name: str) -> str:
+        """Its name in a message, such as `messages[2].role`."""
+        key = next(iter(self._keys.get(plain_name(name), ())), name).strip()
+        return f"{self.path}.{key}" if self.path else key
+
+    def peek(self, name: str) -> Any:
+        keys = self._filled_keys(name) or self._keys.get(plain_name(name), [])
+        if not keys:
+            return None
+        if len(keys) > 1 and len({repr(self.values[key]) for key in self._filled_keys(name)}) > 1:
+            raise RowError("is there twice, with different values", self.place(name))
+        return self.values[keys[0]]
+
+    def get(self, *names: str) -> Any:
+        """The value of the first that is filled."""
+        name = self.first(*names)
+        self.read.update(self._keys.get(plain_name(name), ()))
+        return self.peek(name)
+
+    def first(self, *names: str) -> str:
+        return next(iter(self.filled(names)), None) or next(filter(self.has, names), names[0])
+
+    def text(self, *names: str) -> str:
+        return as_text(self.get(*names), self.place(self.first(*names)))
+
+    def member(self, *names: str) -> "Fields":
+        value, place = decoded(self.get(*names)), self.place(self.first(*names))
+        if not isinstance(value, dict):
+            raise RowError("is not an object", place)
+        return Fields(value, place)
+
+    def members(self, *names: str) -> list["Fields"]:
+        """Of a list of objects. One object stands for a list of one."""
+        value, place = decoded(self.get(*names)), self.place(self.first(*names))
+        if _is_empty(value):
+            return []
+        items = [decoded(item) for item in value] if isinstance(value, list) else [value]
+        if not all(isinstance(item, dict) for item in items):
+            raise RowError("is not a list of objects", place)
+        return [Fields(item, f"{place}[{index}]") for index, item in enumerate(items)]
+
+    def _filled_keys(self, name: str) -> list[str]:
+        keys = self._keys.get(plain_name(name), ())
+        return [key for key in keys if not _is_empty(self.values[key])]
+
+
+def as_text(value: object, place: str) -> str:
+    """A number, a truth value or an object reads as JSON. Null and NaN read as no text."""
+    if isinstance(value, str):
+        text = value
+    elif value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    if isinstance(value, int | float):
-        return json.dumps(value)
-    if not isinstance(value, str):
-        raise RowError(f"`{name}` is a list or an object, not text")
+    elif isinstance(value, bytes):
+        text = value.decode(errors="surrogateescape")
+    else:
+        text = plain if isinstance(plain := as_json(value), str) else _dumps(plain)
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            cause = "has bytes that are not text in the file's encoding, or half a surrogate pair"
+            raise RowError(cause, place) from error
+    return text
+
+
+def as_json(value: object) -> Any:
+    """Dates and decimals, which tables hold, become text."""
     try:
-        value.encode()
-    except UnicodeEncodeError as error:
-        raise RowError(f"`{name}` holds half of a Unicode surrogate pair") from error
+        return json.loads(_dumps(value))
+    except (TypeError, ValueError) as error:
+        raise RowError("it has a value that cannot be written as text") from error
+
+
+def decoded(value: Any) -> Any:
+    """A list or an object that is stored as text: in JSON, or as pandas writes one to CSV."""
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{"))):
+        return value
+    for decode in (json.loads, _python_literal):
+        try:
+            structure = decode(value)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        if isinstance(structure, dict | list) and not limits.is_too_deep(structure):
+            return structure
     return value
 
 
-def text_field(fields: Fields, name: str) -> str:
-    return as_text(fields.get(name), name)
+def _python_literal(text: str) -> Any:
+    if len(text) > _LONGEST_LITERAL:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # they would quote the row
+        return ast.literal_eval(text.strip())
 
 
-def refuse_unread(fields: Fields, *names: str) -> None:
-    """A trainer would see these, so a score that left them out would pass what nobody has read."""
-    for name in names:
-        if fields.get(name):
-            raise RowError(f"`{name}` cannot be scored: only plain text turns can")
+def _dumps(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _is_empty(value: object) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or value == [] or (isinstance(value, float) and math.isnan(value))

@@ -1,0 +1,132 @@
+"""CSV and TSV. Every cell is text, so `NA`, `null` and `007` stay what they are."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from larf_dagster.data import limits
+from larf_dagster.data.formats.base import HEADER_WITHIN, Hints, Record, named_cells
+from larf_dagster.data.formats.text import MARK, TextFile
+from larf_dagster.errors import DamagedFileError, RowError
+
+_DELIMITERS = ",\t;|"
+# A quote that is still open after more lines than this has swallowed rows: it is no cut-off cell.
+_LONGEST_CUT_CELL = 20
+
+
+class Delimited(TextFile):
+    format = "CSV"
+
+    def records(self) -> Iterator[Record[str]]:
+        """The reader only finds where each ends, so that a record keeps its own spelling."""
+        line, seen = len(self._preamble) + 1, list[str]()
+        reader = self._reader(_noting(islice(self.lines(), line - 1, None), seen))
+        while True:
+            try:
+                is_blank = not any(cell.strip(f" \t\xa0\x1a{MARK}") for cell in next(reader))
+            except StopIteration:
+                return
+            except csv.Error as error:
+                is_cut_off = "end of data" in str(error) and not self._hides_rows(seen)
+                if len(seen) > 1 and not is_cut_off:
+                    raise DamagedFileError(
+                        f"has an unmatched quote, or a cell of over {limits.RECORD_SIZE >> 20} MB, "
+                        f"in the row at line {line}"
+                    ) from error
+                is_blank = False
+            if not is_blank:
+                yield Record(line, "".join(seen))
+            line += len(seen)
+            seen.clear()
+
+    def parse(self, record: Record[str]) -> dict[str, Any]:
+        cells, header = self._cells(record.raw.removeprefix(MARK)), self._header
+        if cells == header:
+            raise RowError("it repeats the header")
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise RowError("it has more cells than the header: put its text in quotes")
+        if len(cells) < len(header) and not record.raw.endswith(("\n", "\r")):
+            raise RowError("it has fewer cells than the header, and looks cut off")
+        return named_cells(header, [*cells, *[""] * len(header)])
+
+    def write(self, target: Path, records: Iterable[Record[str]]) -> None:
+        with self.writer(target) as file:
+            file.write(last := "".join(self._preamble))
+            for record in records:
+                file.write(record.raw if last.endswith(("\n", "\r")) else f"\n{record.raw}")
+                last = record.raw
+
+    @property
+    def shape(self) -> object:
+        return self.dialect.delimiter, self._header, self._is_spaced
+
+    @cached_property
+    def _preamble(self) -> list[str]:
+        """Any title, and then the header, which may have a line break in a name."""
+        lines = self.lines()
+        preamble = list(islice(lines, self.dialect.header_line))
+        while "".join(preamble[self._header_index :]).count('"') % 2 and (more := next(lines, "")):
+            preamble.append(more)
+            if len(preamble) > 2 * HEADER_WITHIN:
+                raise DamagedFileError("has an unmatched quote in its header")
+        return preamble
+
+    @property
+    def _header_index(self) -> int:
+        return (self.dialect.header_line or 1) - 1
+
+    @cached_property
+    def _header(self) -> list[str]:
+        return self._cells("".join(self._preamble[self._header_index :]))
+
+    @cached_property
+    def _is_spaced(self) -> bool:
+        """Only then is a space after the delimiter no part of the cell."""
+        _, *rest = self._preamble[self._header_index].split(self.dialect.delimiter)
+        return bool(rest) and all(name.startswith(" ") for name in rest)
+
+    def _cells(self, raw: str) -> list[str]:
+        try:
+            return next(self._reader([raw]))
+        except csv.Error as error:
+            if self.dialect.delimiter == "\t" and len(raw.strip().splitlines()) == 1:
+                return raw.rstrip("\r\n").split("\t")  # TSV is often written with no quoting
+            raise RowError("it has an unmatched quote, or is cut off") from error
+
+    def _hides_rows(self, lines: list[str]) -> bool:
+        """A file that was cut off in a cell seldom ends in a line break."""
+        return len(lines) > _LONGEST_CUT_CELL or lines[-1].endswith(("\n", "\r"))
+
+    def _reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return _rows(lines, self.dialect.delimiter, strict=True, skipinitialspace=self._is_spaced)
+
+
+class TabSeparated(Delimited):
+    format = "TSV"
+
+
+def find_header(head: str, hints: Hints) -> tuple[int, str] | None:
+    """The first line that names the most known columns, and the delimiter under which it does."""
+    lines = islice(io.StringIO(head, newline=""), HEADER_WITHIN)
+    splits = (
+        (number, delimiter, next(_rows([line], delimiter), []))
+        for number, line in enumerate(lines, 1)
+        for delimiter in _DELIMITERS
+    )
+    number, delimiter, cells = max(splits, key=lambda s: (hints.known(s[2]), -s[0], len(s[2])))
+    return (number, delimiter) if hints.known(cells) else None
+
+
+def _rows(lines: Iterable[str], delimiter: str | None, **options: Any) -> Iterator[list[str]]:
+    csv.field_size_limit(limits.RECORD_SIZE + 1)
+    return csv.reader(lines, delimiter=delimiter or ",", **options)
+
+
+def _noting(lines: Iterable[str], seen: list[str]) -> Iterator[str]:
+    for line in lines:
+        seen.append(line)
+        yield line

@@ -1,0 +1,60 @@
+"""A folder that `datasets.Dataset.save_to_disk` wrote, and that `load_from_disk` reads."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from larf_dagster.data.formats.base import DataFile, Dialect, Record
+from larf_dagster.data.formats.columnar import ArrowStream, Place
+from larf_dagster.errors import DamagedFileError
+from larf_dagster.hashing import hash_file
+
+STATE, INFO = "state.json", "dataset_info.json"
+_SHARD = "data-00000-of-00001.arrow"
+# These describe the rows that there were.
+_COUNTS = ("splits", "dataset_size", "size_in_bytes")
+
+
+class SavedDataset(DataFile[Place]):
+    format = "datasets folder"
+
+    def records(self) -> Iterator[Record[Place]]:
+        for shard in self._shards():
+            yield from shard.records()
+
+    def parse(self, record: Record[Place]) -> Mapping[str, Any]:
+        return ArrowStream(self.path, self.dialect).parse(record)
+
+    def spelling(self, record: Record[Place]) -> str:
+        return ArrowStream(self.path, self.dialect).spelling(record)
+
+    def write(self, target: Path, records: Iterable[Record[Place]]) -> None:
+        target.mkdir()
+        self._shards()[0].write(target / _SHARD, records)
+        info = {name: v for name, v in self._json(INFO).items() if name not in _COUNTS}
+        state = self._json(STATE) | {
+            "_data_files": [{"filename": _SHARD}],
+            # With the old one, `map` would take its cached results for these rows'.
+            "_fingerprint": hash_file(target / _SHARD)[:16],
+        }
+        for name, content in ((INFO, info), (STATE, state)):
+            (target / name).write_text(json.dumps(content, indent=2), encoding="utf-8")
+
+    def _shards(self) -> list[ArrowStream]:
+        """Those that the state lists: the folder may also hold the caches of `map`."""
+        try:
+            names = [Path(entry["filename"]).name for entry in self._json(STATE)["_data_files"]]
+        except (LookupError, TypeError) as error:
+            raise DamagedFileError(f"has a {STATE} that lists no data files") from error
+        if not names:
+            raise DamagedFileError("is empty")
+        if missing := [name for name in names if not (self.path / name).is_file()]:
+            raise DamagedFileError(f"lacks its file {missing[0]}")
+        return [ArrowStream(self.path / name, Dialect()) for name in names]
+
+    def _json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise DamagedFileError(f"has a damaged {name}") from error

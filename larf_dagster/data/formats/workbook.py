@@ -1,0 +1,174 @@
+"""One sheet of an Excel workbook. A formula is read, and copied, as its last value."""
+
+import shutil
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import datetime
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from larf_dagster.data import limits
+from larf_dagster.data.formats.base import (
+    HEADER_WITHIN,
+    DataFile,
+    Dialect,
+    Hints,
+    Record,
+    named_cells,
+)
+from larf_dagster.errors import DamagedFileError, RowError
+
+Cells = Sequence[Any]
+
+_LAST_ROW = 1 << 20
+_EPOCH = datetime(2000, 1, 1)
+
+
+class Workbook(DataFile[Cells]):
+    format = "xlsx"
+
+    @classmethod
+    def detect(cls, path: Path, hints: Hints) -> "Workbook":
+        with _opened(path) as book:
+            names = [sheet.title for sheet in book.worksheets]
+            if hints.sheet is not None and hints.sheet not in names:
+                raise DamagedFileError(f"has no sheet {hints.sheet!r}, only {_listed(names)}")
+            headers = {
+                sheet.title: _find_header(sheet, hints)
+                for sheet in book.worksheets
+                if (sheet.title == hints.sheet if hints.sheet else sheet.sheet_state == "visible")
+            }
+        most = min(2, max((known for known, _ in headers.values()), default=0))
+        tables = {title: line for title, (known, line) in headers.items() if known >= max(most, 1)}
+        if not tables:
+            raise DamagedFileError(f"has no sheet with {hints.wanted}")
+        if len(tables) > 1:
+            raise DamagedFileError(f"has data in {_listed(tables)}: choose one with --sheet")
+        ((title, line),) = tables.items()
+        return cls(path, Dialect(sheet=title, header_line=line))
+
+    def records(self) -> Iterator[Record[Cells]]:
+        for line, cells in islice(enumerate(self._rows(), 1), self.dialect.header_line, None):
+            if any(str(cell.value).strip() for cell in cells if cell.value is not None):
+                limits.require_record_size(
+                    len(self.spelling(Record(line, cells))), f"at row {line}"
+                )
+                yield Record(line, cells)
+
+    def parse(self, record: Record[Cells]) -> dict[str, Any]:
+        values = list(map(_value, record.raw))
+        if values[: len(self._header)] == self._header:
+            raise RowError("it repeats the header")
+        return named_cells(self._header, [*values, *[None] * len(self._header)])
+
+    def write(self, target: Path, records: Iterable[Record[Cells]]) -> None:
+        import openpyxl
+        from openpyxl.writer.excel import ExcelWriter
+
+        book = openpyxl.Workbook(write_only=True)
+        book.properties.created = book.properties.modified = _EPOCH
+        sheet = book.create_sheet(self.dialect.sheet)
+        for cells in chain(self._preamble, (record.raw for record in records)):
+            sheet.append([_copy_of(cell, sheet) for cell in cells])
+        with TemporaryFile() as dated:
+            ExcelWriter(book, zipfile.ZipFile(dated, "w")).save()
+            _copy_undated(zipfile.ZipFile(dated), target)
+
+    def spelling(self, record: Record[Cells]) -> str:
+        return repr([cell.value for cell in record.raw if cell.value is not None])
+
+    @property
+    def shape(self) -> object:
+        return self._header
+
+    @cached_property
+    def _preamble(self) -> list[Cells]:
+        return list(islice(self._rows(), self.dialect.header_line))
+
+    @cached_property
+    def _header(self) -> list[str]:
+        return [str(_value(cell) or "") for cell in self._preamble[-1]]
+
+    def _rows(self) -> Iterator[Cells]:
+        with _opened(self.path) as book:
+            yield from _rows_of(book[self.dialect.sheet])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    import openpyxl
+
+    with path.open("rb") as file:  # given a path, openpyxl goes by its suffix
+        try:
+            entries = zipfile.ZipFile(file).infolist()
+            limits.require_expanded_size(sum(entry.file_size for entry in entries), path)
+            if not any(entry.filename.startswith("xl/") for entry in entries):
+                raise DamagedFileError("is a zip archive but no xlsx workbook: unpack or export it")
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it passes over
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+                yield book
+        except (DamagedFileError, MemoryError):
+            raise
+        except Exception as error:  # zipfile, zlib, the XML parser and openpyxl have their own
+            raise DamagedFileError(f"is a damaged workbook ({type(error).__name__})") from error
+
+
+def _rows_of(sheet: Any) -> Iterator[Cells]:
+    sheet.reset_dimensions()  # some programs state too small a size, which would hide rows
+    for line, cells in enumerate(sheet.iter_rows(), 1):
+        if line > _LAST_ROW:
+            raise DamagedFileError("has more rows than a sheet can hold")
+        yield cells
+
+
+def _find_header(sheet: Any, hints: Hints) -> tuple[int, int]:
+    """How many known columns the first best row names, and its number."""
+    rows = islice(_rows_of(sheet), HEADER_WITHIN)
+    known = [hints.known(cell.value for cell in cells) for cells in rows] or [0]
+    return max(known), known.index(max(known)) + 1
+
+
+def _value(cell: Any) -> object:
+    from openpyxl.utils.escape import unescape
+
+    if cell.data_type == "e":  # such as #N/A
+        return None
+    return unescape(cell.value) if isinstance(cell.value, str) else cell.value
+
+
+def _copy_of(cell: Any, sheet: Any) -> Any:
+    """openpyxl's setter would make a formula of "=1", cut long text, and round to 16 digits."""
+    from openpyxl.cell import WriteOnlyCell
+
+    if (value := cell.value) is None:
+        return None
+    copy: Any = WriteOnlyCell(sheet)
+    if isinstance(value, str):
+        copy._value = value.replace("\r", "_x000D_")  # XML would make it a line feed
+        copy.data_type = "e" if cell.data_type == "e" else "s"
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        copy._value, copy.data_type = repr(value), "n"
+    else:
+        copy.value = value
+    if cell.number_format != "General":
+        copy.number_format = cell.number_format
+    return copy
+
+
+def _copy_undated(archive: zipfile.ZipFile, target: Path) -> None:
+    """So that the same rows always have the same hash."""
+    with zipfile.ZipFile(target, "w") as copy:
+        for original in archive.infolist():
+            entry = zipfile.ZipInfo(original.filename)
+            entry.compress_type, entry.file_size = zipfile.ZIP_DEFLATED, original.file_size
+            with archive.open(original) as source, copy.open(entry, "w") as destination:
+                shutil.copyfileobj(source, destination)
+
+
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(map(repr, names))

@@ -1,0 +1,119 @@
+"""Layouts with a prompt in one field and its answer in another, each as text or as turns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+from larf_dagster.data.conversation import Conversation, Message, Role
+from larf_dagster.data.layouts.base import Reading
+from larf_dagster.data.layouts.chat import TURNS
+from larf_dagster.data.layouts.fields import Fields, as_text, decoded
+from larf_dagster.data.layouts.tools import read_tools
+from larf_dagster.data.layouts.turns import holds_turns, read_turns
+from larf_dagster.errors import RowError
+from larf_dagster.settings import ReadingSettings
+
+CHOSEN = ("chosen", "chosen_messages", "chosen_response", "preferred_output")
+# A name in the second group counts only without one from the first: it often means something else.
+PROMPTS = (
+    ("instruction", "prompt", "question", "query"),
+    ("input", "inputs", "problem", "request", "user", "human"),
+)
+ANSWERS = (
+    (*CHOSEN, "output", "response", "completion", "answer", "solution"),
+    ("outputs", "target", "targets", "reply", "assistant"),
+)
+_MORE_PROMPT = ("input", "context")
+_NAMED = {"instruction/output": "Alpaca", "instruction/response": "Dolly"}
+_TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ?")
+
+
+def read_pairs(fields: Fields, settings: ReadingSettings) -> Iterator[Reading]:
+    if settings.messages_column and not settings.answer_column:
+        return
+    answers = _candidates(fields, settings.answer_column, ANSWERS)
+    prompts = _candidates(fields, settings.messages_column or settings.prompt_column, PROMPTS)
+    if not (settings.messages_column or settings.prompt_column):
+        prompts = _unanswered_turns(fields) or [_with_context(fields, names) for names in prompts]
+    for prompt, answer in product(prompts or [[]], answers):
+        conversation = _conversation(fields, prompt, answer)
+        if prompt or len(conversation.messages) > 1:
+            layout = "/".join((*prompt[:1], answer[0]))
+            asked_in = fields.place(prompt[0]) if prompt else None
+            yield Reading(
+                _NAMED.get(layout, layout), conversation, asked_in, fields.place(answer[0])
+            )
+
+
+def side(fields: Fields, names: Sequence[str], role: Role) -> tuple[Message, ...]:
+    if len(names) == 1 and holds_turns(fields.peek(names[0])):
+        return read_turns(fields.members(names[0]))
+    texts = list(map(fields.text, names))
+    return (Message(role, "\n\n".join([text for text in texts if text.strip()] or texts[:1])),)
+
+
+def columns_in(setting: str, fields: Fields | None = None) -> list[str]:
+    """A name that has a comma of its own is taken whole."""
+    return [setting] if fields and fields.has(setting) else [n.strip() for n in setting.split(",")]
+
+
+def _candidates(
+    fields: Fields, setting: str | None, groups: Sequence[Sequence[str]]
+) -> list[list[str]]:
+    """Each is the fields that together make one side. An empty one is there to be named."""
+    if setting:
+        names = columns_in(setting, fields)
+        if missing := [name for name in names if not fields.has(name)]:
+            raise RowError("is missing", missing[0])
+        return [names]
+    # With an empty `output`, a `target` or the like is not taken for the answer.
+    present = next(filter(None, (list(filter(fields.has, group)) for group in groups)), [])
+    if not fields.filled(present) and groups is PROMPTS:
+        present = fields.filled(groups[-1]) or present
+    return [[name] for name in fields.filled(present) or present[:1]]
+
+
+def _unanswered_turns(fields: Fields) -> list[list[str]]:
+    lists = (name for name in fields.filled(TURNS) if holds_turns(fields.peek(name)))
+    return [[n] for n in lists if read_turns(fields.members(n))[-1].role != "assistant"]
+
+
+def _with_context(fields: Fields, names: list[str]) -> list[str]:
+    if holds_turns(fields.peek(names[0])):
+        return names
+    fields.read.update(fields.place(name) for name in _MORE_PROMPT if fields.has(name))
+    return list(dict.fromkeys((*names, *fields.filled(_MORE_PROMPT))))
+
+
+def _conversation(fields: Fields, prompt: Sequence[str], answer: Sequence[str]) -> Conversation:
+    answered = side(fields, answer, "assistant")
+    if answered[0].role in ("system", "user"):  # the answer's field has the prompt too
+        return Conversation(answered)
+    if not prompt:
+        return Conversation(_transcript(answered[0].content) or answered)
+    request = decoded(fields.peek(prompt[0]))
+    if isinstance(request, dict) and holds_turns(request.get("messages")):  # OpenAI's preferences
+        inner = fields.member(prompt[0])
+        return Conversation((*read_turns(inner.members("messages")), *answered), read_tools(inner))
+    return Conversation((*_history(fields), *side(fields, prompt, "user"), *answered))
+
+
+def _history(fields: Fields) -> tuple[Message, ...]:
+    pairs, place = decoded(fields.get("history")) or [], fields.place("history")
+    if not fields.filled(["history"]):
+        return ()
+    if holds_turns(pairs):
+        return read_turns(fields.members("history"))
+    if not isinstance(pairs, list) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+    ):
+        raise RowError("is not a list of [prompt, answer] pairs", place)
+    exchanges = (Conversation.of(*(as_text(text, place) for text in pair)) for pair in pairs)
+    return tuple(message for exchange in exchanges for message in exchange.messages)
+
+
+def _transcript(text: str) -> tuple[Message, ...]:
+    """As in Anthropic's HH-RLHF."""
+    before, *rest = _TRANSCRIPT.split(text)
+    turns = zip(rest[::2], rest[1::2], strict=True) if not before.strip() else ()
+    return tuple(Message("user" if who == "Human" else "assistant", said) for who, said in turns)

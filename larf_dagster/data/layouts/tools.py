@@ -1,0 +1,49 @@
+"""Tools and calls of them, brought to the one shape that chat templates take."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from larf_dagster.data import limits
+from larf_dagster.data.conversation import Json, ToolCall
+from larf_dagster.data.layouts.fields import Fields, as_json, as_text
+from larf_dagster.errors import RowError
+
+TOOLS = ("tools", "functions")
+
+
+def read_tools(fields: Fields) -> tuple[Json, ...]:
+    name = fields.first(*TOOLS)
+    if fields.get(name) in ("null", "None"):
+        return ()
+    tools = []
+    for entry in fields.members(name):
+        for tool in entry.members("function_declarations") or [entry]:  # Gemini's come in groups
+            definition = _checked(tool.values, tool.path)
+            is_bare = tool.has("name") and not tool.has("function")
+            if is_bare and definition.get("type") in (None, "function"):
+                definition.pop("type", None)
+                definition = {"function": definition}
+            tools.append(
+                {"type": "function"} | definition if "function" in definition else definition
+            )
+    return tuple(tools)
+
+
+def read_call(entry: Fields) -> ToolCall:
+    call = entry.member("function") if entry.filled(["function"]) else entry
+    if not (name := call.text("name")).strip():
+        raise RowError("is a tool call with no name", entry.path)
+    arguments = call.get("arguments", "args", "input", "parameters")
+    if isinstance(arguments, str):  # OpenAI's are JSON in a string, which templates would quote
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments) if arguments.strip() else None
+    arguments = _checked({} if arguments is None else arguments, call.path)
+    return ToolCall(name, arguments, entry.text("id") or None)
+
+
+def _checked(value: object, place: str) -> Any:
+    if limits.is_too_deep(value):
+        raise RowError(f"is nested over {limits.NESTING} levels deep", place)
+    as_text(value, place)
+    return as_json(value)

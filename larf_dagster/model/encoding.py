@@ -1,0 +1,38 @@
+"""Conversations as the model will read them."""
+
+from dataclasses import dataclass
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import RowError
+from larf_dagster.model.fitting import Fitted, fit
+from larf_dagster.model.rendering import Renderer
+from larf_dagster.model.tokens import Tokens
+from larf_dagster.model.turns import Turn, TurnFinder
+
+# No tokenizer averages this many, and tokenizing megabytes only to refuse them takes gigabytes.
+_MOST_CHARACTERS_A_TOKEN = 200
+
+
+@dataclass(frozen=True)
+class Encoded:
+    fitted: Fitted
+    tokens: Tokens
+    turns: list[Turn]
+
+
+class Encoder:
+    def __init__(self, renderer: Renderer, max_tokens: int) -> None:
+        self._renderer, self._max_tokens = renderer, max_tokens
+        self._turns = TurnFinder(renderer)
+
+    def encode(self, conversation: Conversation) -> Encoded:
+        """A long row is never cut: its score would then say nothing about its answer."""
+        fitted, limit = fit(self._renderer, conversation), self._max_tokens
+        if conversation.desirable is False:  # it is kept unscored, whatever its length
+            return Encoded(fitted, [], [])
+        if (size := len(fitted.text)) > _MOST_CHARACTERS_A_TOKEN * limit:
+            raise RowError(f"too long: {size:,} characters, and the limit is {limit:,} tokens")
+        (tokens,) = self._renderer.encode([fitted.text])
+        if len(tokens) > limit:
+            raise RowError(f"too long: {len(tokens):,} tokens, and the limit is {limit:,}")
+        return Encoded(fitted, tokens, self._turns.find(fitted.conversation, tokens))

@@ -1,0 +1,97 @@
+"""Find where each answer lies among a conversation's tokens, under any chat template."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from larf_dagster.data.conversation import Conversation, ToolCall
+from larf_dagster.errors import RowError
+from larf_dagster.model.rendering import Renderer
+from larf_dagster.model.tokens import Tokens, shared_prefix
+
+# Private-use characters with no first or last byte in common: no answer resembles both.
+_STAND_INS = ("\ue000", "\U000f0001")
+
+
+class Turn(NamedTuple):
+    """One answer that is trained on."""
+
+    start: int
+    stop: int
+    """tokens[start:stop] carry the loss: the answer, and the token that ends it."""
+    end: int
+    """Where it is scored: the last token that there would be if the conversation ended here."""
+
+
+class TurnFinder:
+    def __init__(self, renderer: Renderer) -> None:
+        self._renderer = renderer
+
+    def find(self, conversation: Conversation, tokens: Tokens) -> list[Turn]:
+        turns = []
+        for index, message in enumerate(conversation.messages):
+            if message.is_taught:
+                start, stop = self._answer(conversation, index, tokens)
+                stop = self._through_closer(tokens, stop)
+                if index == len(conversation.messages) - 1:
+                    end = len(tokens)
+                else:
+                    end = stop + shared_prefix([self._tail, tokens[stop : stop + len(self._tail)]])
+                turns.append(Turn(start, stop, end - 1))
+        return turns
+
+    def _answer(self, conversation: Conversation, index: int, tokens: Tokens) -> tuple[int, int]:
+        """An answer is the stretch that changes when other text is rendered in its place.
+
+        Counting the prompt's tokens would go wrong wherever they are not a prefix of the
+        conversation's, as with templates that rewrite turns and tokens that span the boundary.
+        """
+        texts = [self._with_stand_in(conversation, index, text) for text in _STAND_INS]
+        variants = [tokens, *self._renderer.encode(texts)]
+        start = max(1, shared_prefix(variants))  # nothing predicts the first token
+        stop = len(tokens) - shared_prefix([variant[start:][::-1] for variant in variants])
+        if start >= stop:
+            raise RowError(f"the model's chat template leaves out turn {index} (assistant)")
+        return start, stop
+
+    def _with_stand_in(self, conversation: Conversation, index: int, text: str) -> str:
+        def rendered(calls: Sequence[ToolCall]) -> str:
+            messages = list(conversation.messages)
+            content = "" if calls and not messages[index].content else text
+            stand_in = replace(messages[index], content=content, reasoning="", tool_calls=(*calls,))
+            messages[index] = stand_in
+            return self._renderer.render(replace(conversation, messages=tuple(messages)))
+
+        try:
+            return rendered([])
+        except RowError:  # some templates refuse a tool's result that no call comes before
+            calls = conversation.messages[index].tool_calls
+            return rendered([replace(call, name=text, arguments={text: text}) for call in calls])
+
+    def _through_closer(self, tokens: Tokens, stop: int) -> int:
+        """Go on over white space and the token that ends a turn, or no model learns to stop."""
+        for token in tokens[stop:]:
+            if str(self._renderer.tokenizer.decode([token])).strip():
+                return stop + (
+                    token in self._renderer.control_tokens and token not in self._openers
+                )
+            stop += 1
+        return stop
+
+    @cached_property
+    def _openers(self) -> frozenset[int]:
+        """A call of a tool may end in a token of its own, and the next turn's must not be taken."""
+        (prompt,) = self._renderer.encode([self._renderer.render(Conversation.of("a"))])
+        return frozenset(prompt) - frozenset(self._ending)
+
+    @cached_property
+    def _ending(self) -> Tokens:
+        """All that the template writes after a last answer."""
+        sample = Conversation.of("a", "b")
+        (tokens,) = self._renderer.encode([self._renderer.render(sample)])
+        return tokens[self._answer(sample, 1, tokens)[1] :]
+
+    @cached_property
+    def _tail(self) -> Tokens:
+        return self._ending[self._through_closer(self._ending, 0) :]
