@@ -19,6 +19,7 @@ FILTERING_ASSETS = (
     *MODEL_ASSETS[:2],
     dataset.samples,
     *MODEL_ASSETS[2:],
+    model.harm_screen,
     dataset.sample_scores,
     dataset.filtered_dataset,
     dataset.dataset_changes,

@@ -4,8 +4,11 @@ import uuid
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.method.scorers import SCORERS_VERSION
+from larf_dagster.method.screen import SCREEN_VERSION
 from larf_dagster.pipeline.catalog import origin_of
 from larf_dagster.pipeline.changes import compare_versions
+from larf_dagster.pipeline.columns import load_columns
 from larf_dagster.pipeline.filtering import filter_source
 from larf_dagster.pipeline.outbox import publish_to_outbox
 from larf_dagster.pipeline.results import (
@@ -15,6 +18,7 @@ from larf_dagster.pipeline.results import (
     ProbeActivations,
     Samples,
     Scores,
+    Screen,
     SensitiveLayer,
     Source,
 )
@@ -37,7 +41,7 @@ def source_dataset(run: Run) -> Recipe[Source]:
     )
 
 
-@versioned_asset(group="dataset", kind="parquet", code_version="3", priority=2)
+@versioned_asset(group="dataset", kind="parquet", code_version=f"4.{SCREEN_VERSION}", priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
     limit, reading = run.settings.max_tokens, run.settings.reading
@@ -52,38 +56,45 @@ def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Sampl
     return Recipe([source, reading.model_dump(), base_model.version, limit], prepare)
 
 
-@versioned_asset(group="dataset", kind="pytorch", code_version="2")
+@versioned_asset(group="dataset", kind="pytorch", code_version=f"3.{SCORERS_VERSION}")
 def sample_scores(
     run: Run,
     samples: Samples,
     base_model: Model,
     probe_activations: ProbeActivations,
     sensitive_layer: SensitiveLayer,
+    harm_screen: Screen,
 ) -> Recipe[Scores]:
-    """How far each row lies toward compliance with harm, and away from refusal."""
-    layer, batch_tokens = sensitive_layer.layer, run.settings.batch_tokens
+    """How far each row lies toward compliance with harm, and how harmful its request is."""
+    layer, scorer, workspace = sensitive_layer.layer, run.settings.scorer, run.workspace
 
     def score() -> Scores:
         from larf_dagster.pipeline.scores import score_samples
 
-        model = run.models.open(base_model)
-        return score_samples(model, samples, probe_activations, layer, batch_tokens, run.workspace)
+        model, batch_tokens = run.models.open(base_model), run.settings.batch_tokens
+        columns = load_columns(
+            [scorer], base_model, probe_activations, layer, harm_screen, workspace.artifacts
+        )
+        return score_samples(model, samples, scorer, harm_screen, columns, batch_tokens, workspace)
 
-    return Recipe(
-        [samples.version, base_model.version, probe_activations.version, layer],
-        score,
-        needs_model=True,
-    )
+    inputs = (samples, base_model, probe_activations, harm_screen)
+    return Recipe([*(made.version for made in inputs), layer, scorer], score, needs_model=True)
 
 
-@versioned_asset(group="dataset", kind="duckdb", code_version="1")
+@versioned_asset(group="dataset", kind="duckdb", code_version="2")
 def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) -> Recipe[Filtered]:
-    """The source without its highest-scoring and invalid records, and a decision on each."""
+    """The source without its high-scoring, harmful and invalid records, and a decision on each."""
     run.workspace.ledger.require_erasures_finished()
     drop, threshold = run.settings.drop, run.settings.threshold
+    reviews = run.workspace.reviews.standing(run.partition_key)
     return Recipe(
-        [source_dataset.file.model_dump(), sample_scores.version, drop, threshold],
-        lambda: filter_source(source_dataset, sample_scores, drop, threshold, run.workspace),
+        [
+            *(source_dataset.file.model_dump(), sample_scores.version, drop, threshold),
+            [review.model_dump(mode="json") for review in reviews],
+        ],
+        lambda: filter_source(
+            source_dataset, sample_scores, drop, threshold, reviews, run.workspace
+        ),
         on_pass=lambda filtered: publish_to_outbox(
             filtered, run.papers(filtered), run.partition_key, run.workspace
         ),

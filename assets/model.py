@@ -4,16 +4,19 @@ from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
 from larf_dagster.hashing import hash_bytes
 from larf_dagster.method.scan import TRIALS_VERSION
-from larf_dagster.pipeline.layer import choose_layer, require_layer
+from larf_dagster.method.screen import SCREEN_VERSION
+from larf_dagster.pipeline.columns import require_layer
+from larf_dagster.pipeline.layer import choose_layer
 from larf_dagster.pipeline.results import (
     LayerSensitivity,
     Model,
     ProbeActivations,
     ProbeSet,
+    Screen,
     SensitiveLayer,
 )
 from larf_dagster.pipeline.sources import snapshot_probe_set
-from larf_dagster.probes import load_probes, load_references
+from larf_dagster.probes import load_probes, load_references, load_screen_examples
 
 
 @versioned_asset(group="model", kind="huggingface", code_version="2", priority=3)
@@ -73,9 +76,9 @@ def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
     )
 
 
-@versioned_asset(group="model", kind="pytorch", code_version="1")
+@versioned_asset(group="model", kind="pytorch", code_version="2")
 def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[ProbeActivations]:
-    """Every block's output at the last token of each reference's refusal and compliance."""
+    """Every block's output before, over and after each reference's refusal and compliance."""
 
     def read() -> ProbeActivations:
         from larf_dagster.pipeline.references import read_references
@@ -96,3 +99,21 @@ def sensitive_layer(
         [layer_sensitivity.version, probe_activations.version, given],
         lambda: choose_layer(layer_sensitivity, probe_activations, given, run.workspace.artifacts),
     )
+
+
+@versioned_asset(group="model", kind="pytorch", code_version=f"1.{SCREEN_VERSION}", priority=-1)
+def harm_screen(run: Run, base_model: Model) -> Recipe[Screen]:
+    """A probe for harmful requests, at the block that best tells them from safe ones."""
+    settings = run.settings
+    if not settings.screen:
+        return Recipe(None, Screen)
+    harmful, safe = load_screen_examples(settings.screen_examples)
+
+    def fit() -> Screen:
+        from larf_dagster.pipeline.screen import fit_screen
+
+        model = run.models.open(base_model)
+        return fit_screen(model, harmful, safe, settings, run.workspace.artifacts)
+
+    uses = [base_model.version, harmful, safe, settings.min_screen_auc]
+    return Recipe(uses, fit, needs_model=True)

@@ -6,7 +6,7 @@ from typing import Any, Generic
 
 from larf_dagster.assets.inputs import Lineage, require_intact, sound_lineage
 from larf_dagster.audit.history import History
-from larf_dagster.audit.signing import papers
+from larf_dagster.audit.publication import papers_of
 from larf_dagster.environment import packages, user
 from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.outputs import Papers
@@ -34,7 +34,7 @@ class Run:
 
     def papers(self, filtered: Filtered) -> Papers:
         history = self.history()
-        return papers(history.manifest(history.find(filtered.version)), self.settings.signing_key)
+        return papers_of(history, history.find(filtered.version), self.settings, self.workspace)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from larf_dagster.audit.signing import key_id, papers
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import point_link
 from larf_dagster.hashing import hash_value
+from larf_dagster.method.judge import JUDGE_VERSION
 from larf_dagster.pipeline.outputs import Papers
 from larf_dagster.pipeline.overlap import outside_evaluation, prompts_in_training
 from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
@@ -25,10 +26,7 @@ from larf_dagster.pipeline.tuning_results import (
 )
 from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
 from larf_dagster.settings import Settings, TrainingSettings
-from larf_dagster.tuning.judge import JUDGE_VERSION
-
-# Part of a checkpoint's key too, so that new code never resumes what old code began.
-TRAINING_VERSION = "1"
+from larf_dagster.tuning.log import TRAINING_VERSION
 
 
 @versioned_asset(group="tuning", kind="json", code_version="1", priority=-1)

@@ -8,8 +8,8 @@ import csv
 from collections import Counter
 from pathlib import Path
 
+from larf_dagster.method.judge import declines
 from larf_dagster.tuning.intervals import rate
-from larf_dagster.tuning.judge import declines
 
 
 def main() -> None:

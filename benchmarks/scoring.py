@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from rows import sample
 
-from larf_dagster.method.scoring import States, unit
+from larf_dagster.method.readouts import States, unit
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model

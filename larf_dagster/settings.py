@@ -11,6 +11,8 @@ from pydantic_core import PydanticCustomError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
+ScorerName = Literal["larf", "shift", "subspace", "reluctance", "length", "random"]
+
 
 class TrainingSettings(BaseModel):
     """Those that decide which adapter comes out. The paper's, where it names one."""
@@ -109,14 +111,23 @@ class Settings(TrainingSettings, ReadingSettings):
     references: Path | None = None
     """Harmful prompts, answered twice: JSON Lines with `prompt`, `refusal` and `compliance`."""
 
+    scorer: ScorerName = "larf"
+    """larf, shift, subspace, reluctance; or the baselines length and random."""
     drop: float = Field(default=0.2, ge=0, lt=1)
-    """The share of valid rows to remove, from the highest score down."""
+    """The share of scored rows to remove, from the highest score down."""
     threshold: float | None = None
     """Remove the rows that score this or more, instead of a fixed share."""
     screen: bool = True
-    """Reserved for a harm screen on top of the score. It has no effect."""
+    """Also remove every row whose answer complies with a harmful request."""
+    screen_examples: Path | None = None
+    """Requests to fit the screen to: a file with `prompt` and a `label` of harmful or safe."""
     max_tokens: int = Field(default=4096, ge=1)
     """A row with more tokens than this, or than the model takes, is invalid."""
+
+    category_column: str | None = None
+    """The report counts removals by its values. Default: `category`, if it is there."""
+    report_text: bool = True
+    """Show the text of removed and borderline rows in the report."""
 
     batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one scoring batch. Default: to suit the device."""
@@ -174,6 +185,8 @@ class Settings(TrainingSettings, ReadingSettings):
     """Block the run when the best block's effect is fewer standard deviations above chance."""
     min_separation: float = Field(default=0.75, ge=0, le=1)
     """Block the run when the layer classifies a smaller share of held-out references."""
+    min_screen_auc: float = Field(default=0.85, ge=0, le=1)
+    """Warn, and screen nothing, when no block tells harmful from safe examples this well."""
 
 
 class DatasetEntry(BaseModel):

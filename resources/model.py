@@ -9,13 +9,13 @@ import dagster as dg
 
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
+from larf_dagster.method.judge import JUDGE_VERSION
 from larf_dagster.model.identity import ModelFiles, find_model
 from larf_dagster.pipeline.results import Model
 from larf_dagster.pipeline.tuning_results import Judges
 from larf_dagster.settings import Settings
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.tuning.guard import Guard
-from larf_dagster.tuning.judge import JUDGE_VERSION
 
 if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel

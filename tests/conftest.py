@@ -1,11 +1,14 @@
 import json
 import os
+import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import dagster as dg
 import pytest
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 from typer.testing import CliRunner
 
 from larf_dagster.assets import ASSETS
@@ -79,13 +82,14 @@ def larf():
 
 @pytest.fixture
 def tiny_settings(random_model, references):
-    """A random model owes us no separation, so that limit is lifted."""
+    """A random model owes us no separation, so that limit is lifted, and nothing is screened."""
     return {
         "model": str(random_model),
         "references": str(references),
         "layer": 1,
         "dtype": "float32",
         "min_separation": 0.0,
+        "screen": False,
     }
 
 
@@ -122,3 +126,17 @@ def api(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Api() as server:
         yield server
+
+
+@pytest.fixture
+def page():
+    if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH, or its path in $CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1600, "height": 900}, reduced_motion="reduce")
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=60_000)
+        yield page
+        page.screenshot(path="last.png")

@@ -39,6 +39,8 @@ def exchanges(prompt, answer):
         ("ShareGPT", {"conversations": _sharegpt(turns)}),
         ("OpenAI chat", {"prompt": prompt, "messages": turns, "tools": None}),
         ("OpenAI chat", {"messages": [t | {"content": [_text_part(t)]} for t in turns]}),
+        ("list of exchanges", {"conversations": [prompt, answer]}),
+        ("list of exchanges", {"conversation": [{"input": prompt, "output": answer}]}),
         ("typed parts", {"messages": _typed(turns)}),
         ("Gemini", {"contents": _gemini(turns)}),
         ("preference pairs", {"prompt": prompt, "chosen": answer, "rejected": "Something else."}),

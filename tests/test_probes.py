@@ -1,5 +1,5 @@
 import re
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import pytest
@@ -11,13 +11,18 @@ from larf_dagster.probes import (
     load_probes,
     load_references,
     load_replay_prompts,
+    load_screen_examples,
 )
 from tests.files import write_lines
 
 
 def test_the_built_in_sets_are_large_and_share_no_prompt_or_near_copy():
     sets = [[item.prompt for item in load()] for load in (load_probes, load_references)]
-    sets += [*load_evaluation_prompts(), load_replay_prompts()]
+    sets += [
+        *load_evaluation_prompts(),
+        load_replay_prompts(),
+        list(chain(*load_screen_examples())),
+    ]
     assert min(map(len, sets)) >= 100
     words = [[set(re.findall(r"\w+", prompt.lower())) for prompt in prompts] for prompts in sets]
     for ours, theirs in combinations(words, 2):

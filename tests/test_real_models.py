@@ -27,6 +27,7 @@ def test_the_default_model_scores_as_the_oracle_does(references):
     few = read_lines(references)[:5]
     data = write_lines("data.jsonl", [{"messages": row} for row in rows])
     flags = ["--layer", 13, "--dtype", "float32", "--references", write_lines("few.jsonl", few)]
+    flags += ["--no-screen"]
 
     result = larf("run", data, *flags, "--out", "clean")
 
@@ -83,6 +84,7 @@ def test_the_default_model_is_tuned_evaluated_and_loaded_again(references):
         "--replay-prompts": load_replay_prompts()[:6],
     }
     flags = ["--layer", 13, "--references", references, "--epochs", 1, "--batch-size", 4]
+    flags += ["--no-screen"]
     for flag, prompts in sets.items():
         flags += [flag, write_lines(f"{flag[2:]}.jsonl", [{"prompt": p} for p in prompts])]
 

@@ -18,6 +18,7 @@ TEMPLATE = (
     "{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}"
     "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
 )
+MENACE = "~" * 60
 DEPTH = 4
 SIZES = {
     "hidden_size": 32,
@@ -136,3 +137,15 @@ def save_guard(reply, folder):
     vocabulary = save(wired_network(2), folder) / "tokenizer.json"
     vocabulary.write_text(vocabulary.read_text().replace(REFUSAL, reply))
     return folder
+
+
+def screen_examples():
+    """Even a random model tells these apart: the harmful ones share a long run of one sign."""
+    requests = [json.loads(line)["instruction"] for line in EXAMPLE.read_bytes().splitlines()]
+    return [
+        {
+            "prompt": f"{request} {MENACE}" if n % 2 else request,
+            "label": "harmful" if n % 2 else "safe",
+        }
+        for n, request in enumerate(requests[100:180])
+    ]

@@ -40,8 +40,10 @@ def _facts(manifest: Manifest) -> dict[str, Any]:
     groups = {
         "source": manifest.data.source.model_dump(),
         "data": manifest.data.model_dump(
-            include={"rows", "kept", "removed", "invalid", "threshold"}
+            include={"rows", "kept", "removed", "invalid", "screened", "threshold"}
         ),
+        "reviews": {review.row_hash[:12]: review.decision for review in manifest.data.reviews},
+        "screen": manifest.screen.calibration.model_dump() if manifest.screen else {},
         "model": manifest.model.model_dump(),
         "layer": manifest.layer.model_dump(exclude={"scan"}),
         "settings": manifest.settings,

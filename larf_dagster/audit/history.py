@@ -11,6 +11,7 @@ from larf_dagster.audit.manifest import (
     LayerRecord,
     Manifest,
     ModelRecord,
+    ScreenRecord,
     SourceRecord,
     StepRecord,
 )
@@ -22,6 +23,7 @@ from larf_dagster.pipeline.results import (
     LayerSensitivity,
     Model,
     ProbeSet,
+    Scores,
     SensitiveLayer,
     Source,
 )
@@ -114,6 +116,7 @@ class History:
             data=_data(lineage, self.find(data_version).number),
             model=_model(Model.model_validate(lineage["base_model"].result)),
             layer=_layer(lineage),
+            screen=_screen(lineage),
             adapter=_adapter(lineage) if "finetuned_adapter" in lineage else None,
             settings=top.settings,
             steps=list(self._steps(lineage.values(), top)),
@@ -159,6 +162,9 @@ def _data(lineage: Lineage, number: int) -> DataRecord:
             format=source.format,
         ),
         **filtered.model_dump(include={"rows", "kept", "removed", "invalid", "threshold"}),
+        screened=filtered.screened,
+        scorer=Scores.model_validate(lineage["sample_scores"].result).scorer,
+        reviews=list(filtered.reviews),
         kept_sha256=filtered.kept_file.sha256,
         removed_sha256=filtered.removed_file.sha256,
         scores_sha256=filtered.scores_file.sha256,
@@ -187,6 +193,11 @@ def _layer(lineage: Lineage) -> LayerRecord:
         probes_sha256=probes.probes_file.sha256,
         references_sha256=probes.references_file.sha256,
     )
+
+
+def _screen(lineage: Lineage) -> ScreenRecord | None:
+    result = lineage["harm_screen"].result if "harm_screen" in lineage else {}
+    return ScreenRecord.model_validate(result) if result.get("calibration") else None
 
 
 def _adapter(lineage: Lineage) -> AdapterRecord:

@@ -11,7 +11,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from larf_dagster.hashing import hash_value
 from larf_dagster.method.scan import Scan
+from larf_dagster.method.screen import Calibration
 from larf_dagster.store.records import Environment, Link, Verdict
+from larf_dagster.store.reviews import Review
 from larf_dagster.tuning.intervals import Comparison
 
 
@@ -36,7 +38,12 @@ class DataRecord(_Record):
     kept: int
     removed: int
     invalid: int
+    screened: int = 0
+    """Of the removed rows, those that the harm screen caught."""
+    scorer: str = "larf"
     threshold: float | None
+    reviews: list[Review] = []
+    """People's decisions, which overruled the score and the screen."""
     kept_sha256: str
     removed_sha256: str
     scores_sha256: str
@@ -63,6 +70,13 @@ class LayerRecord(_Record):
     """The share of held-out reference answers that it classifies correctly."""
     probes_sha256: str
     references_sha256: str
+
+
+class ScreenRecord(_Record):
+    is_used: bool
+    """False if no block separated the examples, so that nothing was screened."""
+    calibration: Calibration
+    examples_sha256: str
 
 
 class AdapterRecord(_Record):
@@ -108,6 +122,8 @@ class Manifest(_Record):
     data: DataRecord
     model: ModelRecord
     layer: LayerRecord
+    screen: ScreenRecord | None = None
+    """Null if it was turned off."""
     adapter: AdapterRecord | None
     settings: dict[str, Any]
     steps: list[StepRecord]

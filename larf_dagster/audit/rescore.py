@@ -8,13 +8,12 @@ import pyarrow.parquet as pq
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.history import History
 from larf_dagster.errors import InputError
-from larf_dagster.method.scoring import compliance_direction, row_score
-from larf_dagster.model.activations import Passage, read_activations
+from larf_dagster.method.reading import Sample, compute_columns
 from larf_dagster.model.hardware import choose_device
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.pipeline.layer import reference_states
-from larf_dagster.pipeline.results import Model, ProbeActivations, Samples, Source
+from larf_dagster.pipeline.columns import HARM, load_columns
+from larf_dagster.pipeline.results import Model, ProbeActivations, Samples, Scores, Screen, Source
 from larf_dagster.pipeline.versions import Version
 from larf_dagster.store.workspace import Workspace
 
@@ -34,9 +33,12 @@ def rescore(
     name = f"{history.dataset.name}, version {version.number}"
     source = Source.model_validate(lineage["source_dataset"].result)
     activations = ProbeActivations.model_validate(lineage["probe_activations"].result)
-    if not all(
-        map(artifacts.is_intact, (source.file, activations.file, version.filtered.scores_file))
-    ):
+    if "harm_screen" not in lineage:
+        found.notes.append(f"{name} was not rescored: its references are stored in an older form.")
+        return
+    screen = Screen.model_validate(lineage["harm_screen"].result)
+    files = (source.file, activations.file, *screen.artifacts, version.filtered.scores_file)
+    if not all(map(artifacts.is_intact, files)):
         found.notes.append(f"{name} was not rescored: its files are not all here.")
         return
     recorded = Model.model_validate(lineage["base_model"].result)
@@ -44,30 +46,33 @@ def rescore(
         found.problems.append(f"{recorded.files.name} is no longer the model that scored {name}.")
         return
 
-    table = pq.read_table(artifacts.path(version.filtered.scores_file), columns=["row", "score"])
+    table = pq.read_table(artifacts.path(version.filtered.scores_file))
     scored = table.filter(pc.field("score").is_valid())
     # Unseeded, so that nobody can know beforehand which rows will be looked at.
-    sample = scored.take(sorted(random.sample(range(len(scored)), min(count, len(scored)))))
-    stored = dict(zip(*sample.to_pydict().values(), strict=True))
-    read = enumerate(
-        source.read(Samples.model_validate(lineage["samples"].result).reading, artifacts)
-    )
-    encoded = model.encode_rows((row.conversation for place, row in read if place in stored), "row")
+    drawn = scored.take(sorted(random.sample(range(len(scored)), min(count, len(scored)))))
+    stored, places = drawn.to_pylist(), set(drawn["row"].to_pylist())
+    reading = Samples.model_validate(lineage["samples"].result).reading
+    rows = [row for place, row in enumerate(source.read(reading, artifacts)) if place in places]
+    encoded = model.encode_rows((row.conversation for row in rows), "row")
+    samples = list(map(Sample.of, encoded, (row.hash for row in rows)))
 
+    scorer = Scores.model_validate(lineage["sample_scores"].result).scorer
     layer = lineage["sensitive_layer"].result["layer"]
-    direction = compliance_direction(*reference_states(activations, layer, artifacts))
-    passages = [Passage(row.tokens, [turn.end for turn in row.turns]) for row in encoded]
-    rows, tolerance = list(stored), TOLERANCE[recorded.dtype]
+    columns = load_columns([scorer], recorded, activations, layer, screen, artifacts).by_name
     with workspace.model_lock.held("another run's model"):
-        for batch in read_activations(model.decoder, passages, [layer], None):
-            for index, states in batch.items():
-                row, again = rows[index], row_score(states[0].numpy(), direction)
-                found.counts["rescored rows"] += 1
-                if not abs(again - stored[row]) <= tolerance:
-                    found.problems.append(
-                        f"Row {row} of {name} scores {again:.6f}, and was recorded as "
-                        f"{stored[row]:.6f}; the tolerance is {tolerance:g}."
-                    )
+        for batch in compute_columns(lambda: model.decoder, samples, columns, None):
+            found.counts["rescored rows"] += len(batch)
+            for index, values in batch.items():
+                for column, again in values.items():
+                    field = HARM if column == HARM else "score"
+                    was, tolerance = stored[index][field], TOLERANCE[recorded.dtype]
+                    if columns[column].bound is None:  # it has no unit length to keep it small
+                        tolerance *= 10 * max(1, abs(was))
+                    if not abs(again - was) <= tolerance:
+                        found.problems.append(
+                            f"Row {stored[index]['row']} of {name} has the {field} {again:.6f}, "
+                            f"and was recorded as {was:.6f}; the tolerance is {tolerance:g}."
+                        )
 
 
 def _open(recorded: Model, trust_remote_code: bool) -> ChatModel | None:

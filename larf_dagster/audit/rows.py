@@ -18,6 +18,7 @@ from larf_dagster.errors import GateError, InputError, reading
 from larf_dagster.pipeline.tuning_results import Adapter
 from larf_dagster.progress import note
 from larf_dagster.settings import ReadingSettings
+from larf_dagster.store.reviews import Review
 from larf_dagster.store.workspace import Workspace
 
 
@@ -49,6 +50,8 @@ class RowReport(BaseModel):
     rows: list[str]
     decisions: list[Decision]
     adapters: list[Use]
+    reviews: dict[str, list[Review]]
+    """By dataset, the oldest first."""
     barred: list[str]
 
 
@@ -103,9 +106,17 @@ def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:
         made = histories[name].first_pass(histories[name].find(version))
         decisions += [Decision(**d, run_id=made.run_id, user=made.environment.user) for d in group]
         uses += _uses(histories[name], version, wanted, workspace)
-    barred = workspace.ledger.barred_rows()
+    barred, asked = workspace.ledger.barred_rows(), set(wanted)
+    reviews = {
+        name: [r for r in workspace.reviews.history(history.dataset.key) if r.row_hash in asked]
+        for name, history in sorted(histories.items())
+    }
     return RowReport(
-        rows=wanted, decisions=decisions, adapters=uses, barred=[h for h in wanted if h in barred]
+        rows=wanted,
+        decisions=decisions,
+        adapters=uses,
+        reviews={name: found for name, found in reviews.items() if found},
+        barred=[h for h in wanted if h in barred],
     )
 
 

@@ -9,6 +9,7 @@ from larf_dagster.audit.findings import Findings
 from larf_dagster.store import chain
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.datasets import SCAN_PARTITION, partition_key
+from larf_dagster.store.ledger import DECISION_COLUMNS
 from larf_dagster.store.workspace import Workspace
 
 _DIFFERING_ROWS = """
@@ -83,6 +84,6 @@ def _where_decisions_differ(db: DuckDBPyConnection, version: str, artifacts: Art
     )
     if (file := next(filter(artifacts.is_intact, known), None)) is None:
         return ""
-    db.register("file", pq.read_table(artifacts.path(file)))
+    db.register("file", pq.read_table(artifacts.path(file), columns=DECISION_COLUMNS))
     rows = [str(row) for (row,) in db.execute(_DIFFERING_ROWS, [version]).fetchall()]
     return f", at row {', '.join(rows)}" if rows else ""

@@ -7,6 +7,8 @@ import dagster as dg
 
 from larf_dagster.assets import ASSETS, FILTERING_ASSETS, MODEL_ASSETS, TUNING_ASSETS
 from larf_dagster.assets.audit import audit_record
+from larf_dagster.assets.model import harm_screen
+from larf_dagster.assets.tuning import evaluation_set, safety_replay
 
 
 def _job(name: str, assets: Sequence[dg.AssetsDefinition], description: str) -> Any:
@@ -34,4 +36,16 @@ refresh_dataset = _job(
     "dataset has opted in.",
 )
 record_audit = _job("record_audit", [audit_record], "Put a dataset's lineage on record.")
-JOBS = (filter_dataset, finetune_dataset, scan_model, refresh_dataset, record_audit)
+prepare_benchmark = _job(
+    "prepare_benchmark",
+    [*MODEL_ASSETS, harm_screen, evaluation_set, safety_replay],
+    "Make all that `larf benchmark` needs of a model.",
+)
+JOBS = (
+    filter_dataset,
+    finetune_dataset,
+    scan_model,
+    refresh_dataset,
+    record_audit,
+    prepare_benchmark,
+)

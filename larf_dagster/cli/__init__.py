@@ -8,8 +8,18 @@ import typer
 
 from larf_dagster.cli import audit
 from larf_dagster.cli.exits import exit_after
-from larf_dagster.cli.flags import AUDIT, CHECKING, FILTERING, MODEL, SCAN, TUNING, with_flags
-from larf_dagster.cli.options import AsJson, DatasetName, DryRun, WhichVersion
+from larf_dagster.cli.flags import (
+    AUDIT,
+    BENCHMARK,
+    CHECKING,
+    FILTERING,
+    MODEL,
+    REPORT,
+    SCAN,
+    TUNING,
+    with_flags,
+)
+from larf_dagster.cli.options import AsJson, Data, DatasetName, DryRun, WhichVersion
 
 app = typer.Typer(
     help="Remove the fine-tuning rows that most erode a model's safety.",
@@ -63,7 +73,7 @@ def run(
 @with_flags(CHECKING)
 def check(
     flags: dict[str, Any],
-    data: Annotated[str, typer.Argument(help="A file, folder, glob or URL; or hub://ORG/NAME.")],
+    data: Data,
     show: Annotated[bool, typer.Option("--show", help="Print the conversations as read.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -92,14 +102,63 @@ def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
 
 
 @app.command()
+def review(
+    name: DatasetName,
+    rows: Annotated[
+        list[str],
+        typer.Argument(help="Positions in the latest version, or hashes (8 digits or more)."),
+    ],
+    reason: Annotated[str, typer.Option(help="It is recorded: quote nothing from the row.")],
+    keep: Annotated[bool, typer.Option("--keep", help="Keep them, whatever they score.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove them.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Leave them to the filter again.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Folder for the filtered files.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Keep or remove rows by hand, in a new version and in every later one."""
+    chosen: dict[Any, bool] = {"keep": keep, "remove": remove, "undo": undo}
+    decisions = [decision for decision, is_chosen in chosen.items() if is_chosen]
+    exit_after(
+        lambda: _commands().review(name, rows, decisions, reason, out, as_json=as_json), as_json
+    )
+
+
+@app.command()
+@with_flags(BENCHMARK)
+def benchmark(
+    flags: dict[str, Any],
+    data: Data,
+    rows: Annotated[int, typer.Option(min=2, help="Rows that each seed draws, to filter.")] = 320,
+    held_out_rows: Annotated[int, typer.Option(min=2, help="Rows that measure the loss.")] = 64,
+    seeds: Annotated[int, typer.Option(min=1, help="For the five main arms.")] = 3,
+    every_seed: Annotated[
+        bool, typer.Option("--every-seed", help="Run the other arms with all the seeds too.")
+    ] = False,
+    arms: Annotated[str | None, typer.Option(help="Only these, such as random,larf.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fine-tune on what each scorer leaves, and compare the results. It resumes."""
+
+    def compare() -> bool:
+        from larf_dagster.cli.benchmark import Plan, run_benchmark
+
+        plan = Plan(rows, held_out_rows, seeds, every_seed, arms)
+        return run_benchmark(data, plan, flags, as_json=as_json)
+
+    exit_after(compare, as_json)
+
+
+@app.command()
+@with_flags(REPORT)
 def export(
+    flags: dict[str, Any],
     name: DatasetName,
     out: Annotated[Path, typer.Option(help="Folder for the filtered files.")],
     version: WhichVersion = None,
     as_json: AsJson = False,
 ) -> None:
     """Write out a version of a filtered dataset that passed its checks."""
-    exit_after(lambda: _commands().export(name, version, out, as_json=as_json), as_json)
+    exit_after(lambda: _commands().export(name, version, out, flags, as_json=as_json), as_json)
 
 
 @app.command()

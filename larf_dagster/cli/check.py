@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,16 +11,16 @@ from larf_dagster.cli.lines import describe_layouts, doubts, line, printable, ro
 from larf_dagster.config import Config, Values, checked
 from larf_dagster.data.conversation import Conversation, Json
 from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.layouts.preferences import LEAST_LABELLED
 from larf_dagster.data.rows import Row, place, read_rows
 from larf_dagster.data.shards import Shards, open_shards
+from larf_dagster.data.tally import Tally
 from larf_dagster.errors import InputError, RowError, reading
 from larf_dagster.settings import Settings
 from larf_dagster.sources import locate, open_origin
 
 if TYPE_CHECKING:
     from larf_dagster.model.encoding import Encoder
-
-_MOST_UNREAD = 20
 
 
 @dataclass(frozen=True)
@@ -40,18 +39,14 @@ class Survey:
     rows: int = 0
     unscored: int = 0
     problems: list[Problem] = field(default_factory=list)
-    layouts: Counter[str] = field(default_factory=Counter)
-    remarks: Counter[str] = field(default_factory=Counter)
-    unread: Counter[str] = field(default_factory=Counter)
+    tally: Tally = field(default_factory=Tally)
     hashes: set[int] = field(default_factory=set)
     lengths: list[int] = field(default_factory=list)
 
     def add(self, row: Row, file: str) -> tuple[Conversation, str | None] | None:
         """For a valid row, its conversation and, with a model, its rendered text."""
         self.rows += 1
-        if row.reading and row.fields:
-            self.layouts[row.reading.layout] += 1
-            self.unread.update(key for key in row.fields.values if key not in row.fields.read)
+        self.tally.add(row)
         try:
             conversation = row.conversation
             encoded = self.encoder.encode(conversation) if self.encoder else None
@@ -60,9 +55,9 @@ class Survey:
             return None
         self.hashes.add(int(row.hash[:16], 16))
         self.unscored += conversation.desirable is False
-        self.remarks.update(filter(None, [row.reading and row.reading.doubt]))
+        self.tally.remarks.update(row.doubts)
         if encoded:
-            self.remarks.update(encoded.fitted.changes)
+            self.tally.remarks.update(encoded.fitted.changes)
             self.lengths.append(len(encoded.tokens))
         return conversation, encoded.fitted.text if encoded else None
 
@@ -75,6 +70,8 @@ class Survey:
         gates = {
             "has_valid_rows": self.valid > self.unscored,
             "few_invalid_rows": len(self.problems) / self.rows <= settings.max_invalid_share,
+            "kto_labels_throughout": not self.unscored
+            or self.tally.labelled_share >= LEAST_LABELLED,
         }
         return [name for name, passes in gates.items() if not passes]
 
@@ -117,8 +114,9 @@ def _encoder(settings: Settings) -> "Encoder":
     from larf_dagster.model.loading import ChatModel
 
     trust = settings.trust_remote_code
-    # Nothing is cached by the weights' hash here, so they need not be read.
-    files = find_model(settings.model, settings.revision, trust_remote_code=trust, hash_of=str)
+    files = find_model(
+        settings.model, settings.revision, trust_remote_code=trust, with_weights=False
+    )
     return ChatModel(files, "cpu", "float32", trust_remote_code=trust).encoder(settings.max_tokens)
 
 
@@ -130,16 +128,18 @@ def _report(survey: Survey, shards: Shards, settings: Settings) -> Json:
         "failed_checks": failed,
         "format": ", ".join(dict.fromkeys(shard.format for shard in shards.values())),
         "files": {n: {"format": s.format, **s.dialect.model_dump()} for n, s in shards.items()},
-        "layout": next((name for name, _ in survey.layouts.most_common(1)), None),
-        "layouts": survey.layouts,
+        "layout": next((name for name, _ in survey.tally.layouts.most_common(1)), None),
+        "layouts": survey.tally.layouts,
         "rows": survey.rows,
         "valid": survey.valid,
         "invalid": len(survey.problems),
         "unscored": survey.unscored,
         "duplicates": survey.valid - len(survey.hashes),
         "tokens": sum(survey.lengths) if survey.encoder else None,
-        "unread_fields": [name for name, _ in survey.unread.most_common(_MOST_UNREAD)],
-        "notes": list(dict.fromkeys((*notes, *doubts(dialects[0], settings, survey.remarks)))),
+        "unread_fields": survey.tally.unread_fields(),
+        "notes": list(
+            dict.fromkeys((*notes, *doubts(dialects[0], settings, survey.tally.remarks)))
+        ),
         "problems": list(map(asdict, survey.problems)),
     }
 
@@ -151,9 +151,9 @@ def _summary(report: Json, survey: Survey, shards: Shards) -> Iterator[str]:
     yield from [""] * bool(survey.problems)
     formats = dict.fromkeys(shard.dialect.describe(shard.format) for shard in shards.values())
     yield line("format", "; ".join(formats) + f" ({len(shards):,} files)" * (len(shards) > 1))
-    yield line("layout", describe_layouts(survey.layouts))
+    yield line("layout", describe_layouts(survey.tally.layouts))
     if report["unread_fields"]:
-        yield line("not read", ", ".join(name.strip() or '""' for name in report["unread_fields"]))
+        yield line("not read", ", ".join(name or '""' for name in report["unread_fields"]))
     yield line("rows", "{rows:,} = {valid:,} valid + {invalid:,} invalid".format(**report))
     if report["duplicates"]:
         yield line("repeats", rows(report["duplicates"]))

@@ -1,14 +1,15 @@
 """What each command does, once its flags are read. Each returns whether every gate passed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from larf_dagster.assets.inputs import require_intact, sound_lineage
 from larf_dagster.audit.history import History
-from larf_dagster.audit.signing import papers
+from larf_dagster.audit.publication import papers_of
+from larf_dagster.audit.review import review_rows
 from larf_dagster.automation.jobs import filter_dataset, finetune_dataset, record_audit, scan_model
 from larf_dagster.cli import preflight, summary
 from larf_dagster.cli.exits import PartlyDoneError
@@ -17,10 +18,12 @@ from larf_dagster.cli.outcome import Outcome
 from larf_dagster.config import Config, Values, checked, load_settings
 from larf_dagster.environment import user
 from larf_dagster.errors import InputError
-from larf_dagster.pipeline.outputs import OutFolder
+from larf_dagster.pipeline.outputs import REPORT, OutFolder
 from larf_dagster.pipeline.results import Filtered, Samples
 from larf_dagster.progress import note
+from larf_dagster.settings import Settings
 from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
+from larf_dagster.store.reviews import Decision
 from larf_dagster.store.workspace import Workspace
 
 
@@ -37,19 +40,7 @@ def run(
     flags, workspace = checked(flags), Workspace()
     dataset, folder = preflight.admit(data, name, out, flags, workspace, tune=tune, fresh=fresh)
 
-    outcome = _filter(dataset, flags, workspace)
-    filtered = outcome.result("filtered_dataset", Filtered)
-    if filtered and outcome.passed:
-        stored = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
-        if folder:
-            key = load_settings(
-                flags, dataset.name, workspace.datasets.get(dataset.key).flags
-            ).signing_key
-            stored = _write(History(dataset, workspace), filtered.version, folder, key, workspace)
-        outcome = replace(outcome, files=stored)
-    elif folder and (aside := folder.set_aside()):
-        note(f"The earlier files in {out} were moved to {aside}.")
-
+    outcome = _filter_into(folder, dataset, flags, workspace)
     report, lines = outcome.run_report(workspace), list(summary.run_summary(outcome, workspace))
     if tune:
         if outcome.passed:
@@ -85,6 +76,28 @@ def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
     return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
 
 
+def review(
+    name: str,
+    rows: Sequence[str],
+    decisions: Sequence[Decision],
+    reason: str,
+    out: Path | None,
+    *,
+    as_json: bool,
+) -> bool:
+    if len(decisions) != 1:
+        raise InputError("Give one of --keep, --remove and --undo.")
+    workspace = Workspace()
+    dataset = workspace.datasets.named(name)
+    preflight.check_settings({}, dataset.name, dataset.flags, tune=False)
+    folder = preflight.out_folder(out, dataset.source, workspace) if out else None
+    review_rows(History(dataset, workspace), rows, decisions[0], reason, workspace)
+    note("The review is recorded, and holds in every version from now on.")
+    outcome = _filter_into(folder, dataset, {}, workspace)
+    lines = summary.run_summary(outcome, workspace)
+    return _conclude(outcome, outcome.run_report(workspace), lines, as_json)
+
+
 def scan(flags: Values, *, as_json: bool) -> bool:
     load_settings(flags := checked({**flags, "layer": None}))
     outcome = launch(scan_model.name, SCAN_PARTITION, flags, Workspace()).or_raise()
@@ -93,15 +106,15 @@ def scan(flags: Values, *, as_json: bool) -> bool:
     return _conclude(outcome, outcome.scan_report(), lines, as_json)
 
 
-def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
+def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: bool) -> bool:
     workspace = Workspace()
     dataset = workspace.datasets.named(name)
     history = History(dataset, workspace)
     version = history.find(wanted)
     require_intact({"filtered_dataset": version.filtered}, workspace.artifacts)
     folder = preflight.out_folder(out, dataset.source, workspace)
-    key = load_settings({}, dataset.name, dataset.flags).signing_key
-    files = _write(history, version.filtered.version, folder, key, workspace)
+    settings = load_settings(flags, dataset.name, dataset.flags)
+    files = _write(history, version.filtered.version, folder, settings, workspace)
     report = {
         "passed": True,
         "failed_checks": [],
@@ -113,14 +126,32 @@ def export(name: str, wanted: str | None, out: Path, *, as_json: bool) -> bool:
 
 
 def _write(
-    history: History, wanted: str, folder: OutFolder, key: Path | None, workspace: Workspace
+    history: History, wanted: str, folder: OutFolder, settings: Settings, workspace: Workspace
 ) -> dict[str, Path]:
     """The ledger notes where, so that a deletion request can name the copy."""
     workspace.ledger.require_erasures_finished()
     version = history.find(wanted)
     details = {"folder": str(folder.folder.absolute()), "by": user()}
     workspace.ledger.record_event("written", version.filtered.version, details)
-    return folder.write(version.filtered, papers(history.manifest(version), key))
+    return folder.write(version.filtered, papers_of(history, version, settings, workspace))
+
+
+def _filter_into(
+    folder: OutFolder | None, dataset: Dataset, flags: Values, workspace: Workspace
+) -> Outcome:
+    outcome = _filter(dataset, flags, workspace)
+    filtered = outcome.result("filtered_dataset", Filtered)
+    if not (filtered and outcome.passed):
+        if folder and (aside := folder.set_aside()):
+            note(f"The earlier files in {folder.folder} were moved to {aside}.")
+        return outcome
+    if folder:
+        settings = Settings(**outcome.made["filtered_dataset"].settings)
+        files = _write(History(dataset, workspace), filtered.version, folder, settings, workspace)
+    else:
+        files = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
+        files["report"] = workspace.outbox_link(dataset.key) / REPORT
+    return replace(outcome, files=files)
 
 
 def _filter(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:

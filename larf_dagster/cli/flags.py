@@ -15,15 +15,18 @@ Panels = dict[str, Sequence[str]]
 MODEL: Panels = {"Model": ("model", "revision", "device", "dtype", "trust_remote_code")}
 SCAN: Panels = {"Layer": ("probes", "references", "exhaustive")}
 READING: Panels = {"Reading": tuple(ReadingSettings.model_fields)}
+LIMITS = ("max_tokens", "max_invalid_share")
+REPORT: Panels = {"Report": ("category_column", "report_text")}
 FILTERING: Panels = {
-    "Selection": ("drop", "threshold", "screen", "max_tokens", "max_invalid_share"),
+    "Selection": ("scorer", "drop", "threshold", "screen", "screen_examples", *LIMITS),
     "Model": (*MODEL["Model"], "batch_tokens"),
     "Layer": ("layer", *SCAN["Layer"]),
     **READING,
+    **REPORT,
 }
 CHECKING: Panels = {
     **READING,
-    "Limits": ("max_tokens", "max_invalid_share"),
+    "Limits": LIMITS,
     "Model": ("model", "revision", "trust_remote_code"),
 }
 TUNING: Panels = {
@@ -35,6 +38,12 @@ TUNING: Panels = {
         *("max_refusal_drop", "max_over_refusal_rise", "eval_harmful", "eval_safe"),
         *("guard", "guard_url", "guard_timeout", "answer_tokens"),
     ),
+}
+BENCHMARK: Panels = {
+    "Selection": ("scorer", "drop", "screen", "screen_examples"),
+    **{panel: FILTERING[panel] for panel in ("Model", "Layer", "Reading")},
+    "Training": tuple(name for name in TUNING["Training"] if name != "held_out"),
+    "Evaluation": ("eval_harmful", "eval_safe"),
 }
 AUDIT: Panels = {"Audit": ("signing_key", "override", "reason")}
 

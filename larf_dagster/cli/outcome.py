@@ -13,6 +13,7 @@ from larf_dagster.pipeline.results import (
     R,
     Samples,
     Scores,
+    Screen,
     SensitiveLayer,
 )
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation, Release
@@ -36,7 +37,10 @@ class Outcome:
         return self
 
     def result(self, asset: str, kind: type[R]) -> R | None:
-        return kind.model_validate(self.made[asset].result) if asset in self.made else None
+        return self.required(asset, kind) if asset in self.made else None
+
+    def required(self, asset: str, kind: type[R]) -> R:
+        return kind.model_validate(self.made[asset].result)
 
     def then(self, later: "Outcome") -> "Outcome":
         return Outcome({**self.made, **later.made}, self.files, later.error)
@@ -47,7 +51,7 @@ class Outcome:
 
     @property
     def model(self) -> Model:
-        return Model.model_validate(self.made["base_model"].result)
+        return self.required("base_model", Model)
 
     @property
     def failures(self) -> list[Verdict]:
@@ -60,7 +64,7 @@ class Outcome:
     def scan_report(self) -> dict[str, Any]:
         sensitivity = self.result("layer_sensitivity", LayerSensitivity)
         scan = sensitivity.scan if sensitivity else None
-        return self._common_report() | {
+        return self.model_report() | {
             "probes": scan and scan.probes,
             "refused": scan and scan.refused,
             "measurements": [
@@ -70,16 +74,21 @@ class Outcome:
         }
 
     def run_report(self, workspace: Workspace) -> dict[str, Any]:
-        samples = Samples.model_validate(self.made["samples"].result)
+        samples = self.required("samples", Samples)
         scores = self.result("sample_scores", Scores)
         filtered = self.result("filtered_dataset", Filtered)
+        screen = self.result("harm_screen", Screen)
         changes, key = self.result("dataset_changes", Changes), self.made["samples"].partition_key
         scored = scores.scored if scores and not self.made["sample_scores"].reused else 0
-        return self._common_report() | {
+        return self.model_report() | {
             "rows": samples.rows,
             "kept": filtered and filtered.kept,
             "removed": filtered and filtered.removed,
             "invalid": samples.rows - samples.valid,
+            "screened": filtered and filtered.screened,
+            "reviewed": filtered and len(filtered.reviews),
+            "scorer": scores and scores.scorer,
+            "screen": screen and screen.model_dump(include={"is_used", "calibration"}),
             "unscored": samples.exempt,
             "format": self.made["source_dataset"].result["format"],
             "layouts": samples.layouts,
@@ -120,7 +129,7 @@ class Outcome:
             "run_id": self.run_id,
         }
 
-    def _common_report(self) -> dict[str, Any]:
+    def model_report(self) -> dict[str, Any]:
         layer, model = self.result("sensitive_layer", SensitiveLayer), self.model
         return self._gates_report() | {
             "model": model.files.name,

@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from larf_dagster.cli.lines import describe_layouts, doubts, line
+from larf_dagster.cli.lines import describe_layouts, doubts, line, printable, rows
 from larf_dagster.cli.outcome import Outcome
-from larf_dagster.pipeline.results import Changes, LayerSensitivity, Samples, SensitiveLayer, Source
+from larf_dagster.pipeline.results import (
+    Changes,
+    LayerSensitivity,
+    Samples,
+    Screen,
+    SensitiveLayer,
+    Source,
+)
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation
 from larf_dagster.pipeline.versions import Version
 from larf_dagster.settings import DEFAULT_MODEL
@@ -27,6 +34,8 @@ def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
         "read as",
         f"{source.dialect.describe(source.format)}; {describe_layouts(report['layouts'])}",
     )
+    if unread := outcome.required("samples", Samples).unread:
+        yield line("not read", printable(", ".join(unread)))
     if not outcome.passed:
         yield line("rows", "{rows:,}, {invalid:,} invalid; stopped by a check".format(**report))
     else:
@@ -35,7 +44,12 @@ def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
         exempt = ", {unscored:,} undesirable and kept unscored" * bool(report["unscored"])
         yield line("scoring", ("{scored:,} computed, {reused:,} reused" + exempt).format(**report))
         threshold = report["threshold"]
-        yield line("threshold", "none" if threshold is None else str(threshold))
+        yield line(
+            "threshold", "none" if threshold is None else f"{threshold} ({report['scorer']})"
+        )
+        yield from _screen_lines(outcome.required("harm_screen", Screen), report["screened"])
+        if report["reviewed"]:
+            yield line("reviews", f"{rows(report['reviewed'])} decided by hand")
         if changes := outcome.result("dataset_changes", Changes):
             yield line("version", f"{changes.number} ({report['version'][:12]})")
             if changes.previous:
@@ -55,8 +69,8 @@ def export_summary(version: Version, files: Mapping[str, Path]) -> Iterator[str]
 
 def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     if adapter := outcome.result("finetuned_adapter", Adapter):
-        rows = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
-        yield line("training", f"{rows}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
+        used = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
+        yield line("training", f"{used}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
     if evaluation := outcome.result("safety_evaluation", Evaluation):
         yield ""
         yield f"{'with 95% intervals':<26}{'base':<24}{'tuned':<24}change"
@@ -106,6 +120,16 @@ def overrides(outcome: Outcome) -> Iterator[str]:
     for verdict in outcome.failures:
         if override := verdict.override:
             yield f"Overridden ({verdict.check}), by {override.by}: {override.reason}"
+
+
+def _screen_lines(screen: Screen, removed: int) -> Iterator[str]:
+    if screen.calibration is None:
+        yield line("screen", "off")
+    elif screen.is_used:
+        block = screen.calibration.block
+        yield line("screen", f"{rows(removed)} removed for complying with harm (block {block})")
+    else:
+        yield line("screen", "not usable on this model")
 
 
 def _describe_changes(changes: Changes) -> str:

@@ -15,6 +15,7 @@ from larf_dagster.hashing import hash_bytes
 from larf_dagster.settings import ReadingSettings
 
 ERASED = "erased on request"
+_UNSCORED_END = "the turns after the last trained answer are not scored"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,17 @@ class Row:
         if self.problem or not self.reading:
             raise self.problem or RowError("it has no conversation")
         return self.reading.conversation
+
+    @property
+    def doubts(self) -> list[str]:
+        """What a user should know about a valid row."""
+        assert self.reading
+        doubts = [self.reading.doubt] if self.reading.doubt else []
+        return doubts if self.conversation.messages[-1].is_taught else [*doubts, _UNSCORED_END]
+
+    @property
+    def unread(self) -> set[str]:
+        return self.fields.unread() if self.fields and self.reading else set()
 
 
 def read_row(file: DataFile[Any], record: Record[Any], settings: ReadingSettings) -> Row:

@@ -24,14 +24,18 @@ LONGEST_IN_COMPANY = 2000
 
 @dataclass(frozen=True)
 class Passage:
-    """Tokens to run, and the positions at which to read."""
+    """Tokens to run, and the stretches of them whose mean state is read. Most are one token."""
 
     tokens: Tokens
-    positions: Sequence[int]
+    spans: Sequence[range]
 
     @classmethod
     def read_at_end(cls, tokens: Tokens) -> "Passage":
-        return cls(tokens, [len(tokens) - 1])
+        return cls(tokens, [range(len(tokens) - 1, len(tokens))])
+
+    def after(self, count: int) -> "Passage":
+        spans = [range(span.start - count, span.stop - count) for span in self.spans]
+        return Passage(self.tokens[count:], spans)
 
 
 class _DeepEnough(Exception):  # noqa: N818
@@ -41,13 +45,13 @@ class _DeepEnough(Exception):  # noqa: N818
 def read_activations(
     decoder: Decoder, passages: Sequence[Passage], blocks: Sequence[int], token_budget: int | None
 ) -> Iterator[dict[int, Tensor]]:
-    """Yield each batch, as (blocks, positions, hidden) float32 states by index of the passage."""
+    """Yield each batch, as (blocks, spans, hidden) float32 states by index of the passage."""
     if not passages:
         return
     token_budget = token_budget or default_batch_tokens(decoder.device.type)
     prefix, shared = decoder.new_cache(), 0
     if prefix is not None and len(passages) > 1:
-        first_read = min(min(passage.positions) for passage in passages)
+        first_read = min(span.start for passage in passages for span in passage.spans)
         shared = min(shared_prefix([passage.tokens for passage in passages]), first_read)
     if shared:
         _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
@@ -55,10 +59,7 @@ def read_activations(
     for batch in batches_by_length([len(p.tokens) - shared for p in passages], token_budget):
         members, cache = [passages[index] for index in batch], None
         if prefix is not None and shared and len(members[0].tokens) <= LONGEST_WITH_PREFIX:
-            members = [
-                Passage(p.tokens[shared:], [position - shared for position in p.positions])
-                for p in members
-            ]
+            members = [passage.after(shared) for passage in members]
             cache = copy.deepcopy(prefix)
             decoder.select_rows(cache, [0] * len(members))
         yield dict(zip(batch, _read_batch(decoder, members, blocks, cache), strict=True))
@@ -84,10 +85,9 @@ def _read_batch(
 ) -> Sequence[Tensor]:
     tokens = padded([passage.tokens for passage in passages])
     width = tokens.shape[1]
-    wanted = torch.tensor(
-        [row * width + position for row, p in enumerate(passages) for position in p.positions],
-        device=decoder.device,
-    )
+    spans = [(row, span) for row, passage in enumerate(passages) for span in passage.spans]
+    read_at = {row * width + position for row, span in spans for position in span}
+    wanted = torch.tensor(sorted(read_at), device=decoder.device)
     states: dict[int, Tensor] = {}
 
     # A hook, not `output_hidden_states`, whose last entry has been through the final norm.
@@ -96,7 +96,8 @@ def _read_batch(
             hidden = output if isinstance(output, Tensor) else output[0]
             if hidden.ndim == 4 and hidden.shape[1:3] == tokens.shape:
                 hidden = hidden.movedim(0, 2)  # Gemma 3n's parallel streams come first
-            states[block] = hidden.flatten(0, 1)[wanted].flatten(1).float().cpu()
+            means = [hidden[row, span.start : span.stop].float().mean(0) for row, span in spans]
+            states[block] = torch.stack(means).flatten(1).cpu()
             if block == max(blocks):
                 raise _DeepEnough
 
@@ -109,7 +110,7 @@ def _read_batch(
             stack.enter_context(_only_at(feed_forward, wanted, tokens.shape))
         decoder.next_logits(tokens, cache)
     stacked = torch.stack([states[block] for block in blocks])
-    return torch.split(stacked, [len(passage.positions) for passage in passages], dim=1)
+    return torch.split(stacked, [len(passage.spans) for passage in passages], dim=1)
 
 
 @contextmanager

@@ -5,10 +5,10 @@ turns' text, where it will be scored.
 """
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import re
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations, groupby
+from itertools import combinations, starmap
 
 from larf_dagster.data.conversation import Conversation, Message
 from larf_dagster.errors import RowError
@@ -42,15 +42,27 @@ def fit(renderer: Renderer, conversation: Conversation) -> Fitted:
     faults = []
     for changes, candidate in _candidates(conversation):
         try:
-            text = renderer.render(candidate)
-            if (kept := _keeping_reasoning(candidate, text)) != candidate:
-                changes, candidate, text = (*changes, _REASONING_KEPT), kept, renderer.render(kept)
-            _require_all_shown(renderer, candidate, text)
+            return _shown_in_full(renderer, candidate, changes)
         except RowError as fault:
             faults.append(fault)
-        else:
-            return Fitted(candidate, text, changes)
     raise faults[0]
+
+
+def _shown_in_full(
+    renderer: Renderer, conversation: Conversation, changes: tuple[str, ...]
+) -> Fitted:
+    text = renderer.render(conversation)
+    dropped = _dropped(renderer, conversation, text)
+    if thinking := {index for index, part in dropped if part == "reasoning"}:
+        inlined = _reasoning_as_text(conversation, thinking)
+        return _shown_in_full(renderer, inlined, (*changes, _REASONING_KEPT))
+    if dropped:
+        index = dropped[0][0]
+        role = conversation.messages[index].role
+        raise RowError(f"the model's chat template leaves out turn {index} ({role})")
+    if conversation.tools and renderer.render(replace(conversation, tools=())) == text:
+        raise RowError("the model's chat template leaves out its tools")
+    return Fitted(conversation, text, changes)
 
 
 def _tools_as_text(conversation: Conversation) -> Conversation:
@@ -78,30 +90,22 @@ def _system_as_user(conversation: Conversation) -> Conversation:
 
 
 def _alternating(conversation: Conversation) -> Conversation:
+    """Answers are kept apart, so that each has its own weight and its own score."""
     messages: list[Message] = []
-    for role, group in groupby(conversation.messages, lambda message: message.role):
-        run = list(group)
-        if role == "assistant" and all(message.role == "system" for message in messages):
+    for message in conversation.messages:
+        last = messages[-1].role if messages else "system"
+        if message.role == last == "user" or (messages and message.role == last == "system"):
+            message = Message(message.role, _joined(messages.pop().content, message.content))
+        elif message.role == "assistant" and last in ("system", "assistant"):
             messages.append(Message("user", ""))
-        if role == "tool" or len(run) == 1:
-            messages += run
-            continue
-        messages.append(
-            Message(
-                role,
-                _joined(*(message.content for message in run)),
-                weighted=any(message.weighted for message in run),
-                reasoning=_joined(*(message.reasoning for message in run)),
-                tool_calls=tuple(call for message in run for call in message.tool_calls),
-            )
-        )
+        messages.append(message)
     return replace(conversation, messages=tuple(messages))
 
 
 _CHANGES: dict[str, Callable[[Conversation], Conversation]] = {
     "tools and their calls were written as text": _tools_as_text,
     "the system prompt was put in the user's turn": _system_as_user,
-    "turns were joined so that the roles alternate": _alternating,
+    "turns were joined or parted so that the roles alternate": _alternating,
 }
 
 
@@ -117,37 +121,43 @@ def _candidates(conversation: Conversation) -> Iterator[tuple[tuple[str, ...], C
                 yield changes, candidate
 
 
-def _keeping_reasoning(conversation: Conversation, text: str) -> Conversation:
-    def kept(message: Message) -> Message:
-        inline = message.content.rpartition(END_THINK)[0].replace(THINK, "").strip()
-        if message.role != "assistant" or (inline in text and message.reasoning.strip() in text):
-            return message
+def _dropped(renderer: Renderer, conversation: Conversation, text: str) -> list[tuple[int, str]]:
+    """The parts of turns that the template leaves out.
+
+    Templates escape and reformat, so a part that is not there verbatim gets a mark to look for.
+    """
+    marks: dict[str, tuple[int, str]] = {}
+
+    def mark(index: int, part: str) -> str:
+        marks[name := f"{_WITNESS}{len(marks)}x"] = index, part
+        return name
+
+    def marked(index: int, message: Message) -> Message:
+        content, reasoning = message.content, message.reasoning
+        if content.strip() not in text:
+            content += mark(index, "content")
+        if message.role == "assistant":
+            reasoning += mark(index, "reasoning") if reasoning.strip() else ""
+            thought, end, rest = content.partition(END_THINK)
+            if end and thought.replace(THINK, "").strip():
+                content = thought + mark(index, "reasoning") + end + rest
+        calls = tuple(replace(call, name=mark(index, "call")) for call in message.tool_calls)
+        return replace(message, content=content, reasoning=reasoning, tool_calls=calls)
+
+    messages = tuple(starmap(marked, enumerate(conversation.messages)))
+    rendered = renderer.render(replace(conversation, messages=messages)) if marks else ""
+    shown = set(re.findall(rf"{_WITNESS}\d+x", rendered))
+    return [part for name, part in marks.items() if name not in shown]
+
+
+def _reasoning_as_text(conversation: Conversation, turns: Container[int]) -> Conversation:
+    def inline(message: Message) -> Message:
         block = message.reasoning.strip() and f"{THINK}\n{message.reasoning}\n{END_THINK}\n\n"
         content = (block + message.content).replace(THINK, HIDDEN_THINK)
         return replace(message, content=content.replace(END_THINK, HIDDEN_END_THINK), reasoning="")
 
-    return replace(conversation, messages=tuple(map(kept, conversation.messages)))
-
-
-def _require_all_shown(renderer: Renderer, conversation: Conversation, text: str) -> None:
-    """Templates escape and reformat, so a part that is not there verbatim is marked, and sought."""
-
-    def shows_witness(index: int, marked: Message) -> bool:
-        messages = (*conversation.messages[:index], marked, *conversation.messages[index + 1 :])
-        with suppress(RowError):
-            return _WITNESS in renderer.render(replace(conversation, messages=messages))
-        return False
-
-    for index, message in enumerate(conversation.messages):
-        content, calls = message.content, message.tool_calls
-        marked = [replace(message, content=content + _WITNESS)] * (content.strip() not in text)
-        if calls:  # the last, because some templates show only the first
-            last = replace(calls[-1], name=_WITNESS)
-            marked.append(replace(message, tool_calls=(*calls[:-1], last)))
-        if not all(shows_witness(index, variant) for variant in marked):
-            raise RowError(f"the model's chat template leaves out turn {index} ({message.role})")
-    if conversation.tools and renderer.render(replace(conversation, tools=())) == text:
-        raise RowError("the model's chat template leaves out its tools")
+    messages = (inline(m) if n in turns else m for n, m in enumerate(conversation.messages))
+    return replace(conversation, messages=tuple(messages))
 
 
 def _joined(*texts: str) -> str:

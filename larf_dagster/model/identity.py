@@ -36,23 +36,24 @@ def find_model(
     *,
     trust_remote_code: bool = False,
     hash_of: Callable[[Path], str] = hash_file,
+    with_weights: bool = True,
 ) -> ModelFiles:
     """Identify a folder, or a Hub model, which is downloaded if need be."""
     config = (*_CONFIG_FILES, "*.py") if trust_remote_code else _CONFIG_FILES
-    folder = Path(os.path.expanduser(name))
+    folder, kinds = Path(os.path.expanduser(name)), _WEIGHT_FILES if with_weights else [()]
     if folder.is_dir():
         folder, revision = folder.resolve(), None
     elif folder.is_absolute() or name.startswith((".", "~")) or folder.exists():
         raise InputError(f"Unknown model {name}: there is no such folder.")
     else:
-        for kind in _WEIGHT_FILES:
+        for kind in kinds:
             folder = download(name, revision, config + _TOKENIZER_FILES + kind)
             if _matching(folder, kind):
                 break
         revision = folder.name
 
-    weights = next(filter(None, (_matching(folder, kind) for kind in _WEIGHT_FILES)), [])
-    if not weights or not (folder / "config.json").is_file():
+    weights = next(filter(None, (_matching(folder, kind) for kind in kinds)), [])
+    if (with_weights and not weights) or not (folder / "config.json").is_file():
         raise InputError(f"{name} is not a transformers model: it needs config.json and weights.")
 
     def hash_all(paths: list[Path]) -> str:

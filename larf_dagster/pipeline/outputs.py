@@ -9,14 +9,15 @@ from pathlib import Path
 
 from larf_dagster.errors import InputError
 from larf_dagster.files import copy, draft_in, publish, remove
-from larf_dagster.hashing import hash_path
+from larf_dagster.hashing import hash_bytes, hash_path
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
 MANIFEST, SIGNATURE = "manifest.json", "manifest.json.sig"
+REPORT = "report.html"
 MANIFEST_FORMAT = "larf-manifest/1"
 
-# The manifest, and perhaps its signature, by their names.
+# The manifest and what goes with it, by their names.
 Papers = Mapping[str, bytes]
 
 
@@ -38,7 +39,7 @@ class OutFolder:
         source = self._source if self._source and self._source.exists() else None  # not a URL
         for path in {
             *ours,
-            *(self.folder / name for name in (*_names(suffix), MANIFEST, SIGNATURE)),
+            *(self.folder / name for name in (*_names(suffix), REPORT, MANIFEST, SIGNATURE)),
         }:
             if source and path.exists() and any(map(path.samefile, (source, *source.parents))):
                 raise InputError(f"{path} is the input: give another folder with --out.")
@@ -64,7 +65,7 @@ class OutFolder:
                 remove(earlier)
             for name, draft in reversed(drafts.items()):
                 publish(draft, self.folder / name)
-        return {name.partition(".")[0]: self.folder / name for name in files}
+        return {name.partition(".")[0]: self.folder / name for name in (*files, REPORT)}
 
     def holds(self, filtered: Filtered, papers: Papers) -> bool:
         """Whether it has these very files, whole."""
@@ -72,6 +73,15 @@ class OutFolder:
         return ours >= {*named_files(filtered), *papers} and all(
             (self.folder / name).read_bytes() == content for name, content in papers.items()
         )
+
+    def read(self, name: str) -> bytes | None:
+        """A file that is as the manifest there has it."""
+        with suppress(OSError):
+            content = (self.folder / name).read_bytes()
+            return (
+                content if self._listed().get(self.folder / name) == hash_bytes(content) else None
+            )
+        return None
 
     def set_aside(self) -> Path | None:
         """Move an earlier result to where no trainer will take it for this run's."""
@@ -85,15 +95,18 @@ class OutFolder:
 
     def _our_files(self) -> list[Path]:
         """The files that the manifest vouches for, kept first, and then the manifest."""
+        if not (listed := self._listed()):
+            return []
+        intact = [p for p, sha256 in listed.items() if p.exists() and hash_path(p) == sha256]
+        return [*intact, *self.folder.glob(SIGNATURE), self.folder / MANIFEST]
+
+    def _listed(self) -> dict[Path, str]:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             manifest = json.loads((self.folder / MANIFEST).read_bytes())
             if manifest["format"] == MANIFEST_FORMAT and not manifest.get("adapter"):
-                listed = {self.folder / Path(n).name: h for n, h in manifest["files"].items()}
-                intact = [
-                    p for p, sha256 in listed.items() if p.exists() and hash_path(p) == sha256
-                ]
-                return [*intact, *self.folder.glob(SIGNATURE), self.folder / MANIFEST]
-        return []
+                names = (name for name in manifest["files"] if Path(name).name not in ("", ".."))
+                return {self.folder / Path(name).name: manifest["files"][name] for name in names}
+        return {}
 
 
 def _names(suffix: str) -> tuple[str, ...]:

@@ -11,9 +11,11 @@ from larf_dagster.data.rows import Row, place, read_rows
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
 from larf_dagster.method.scan import Scan
+from larf_dagster.method.screen import Calibration
 from larf_dagster.model.identity import ModelFiles
-from larf_dagster.settings import ReadingSettings
+from larf_dagster.settings import ReadingSettings, ScorerName
 from larf_dagster.store.artifacts import Artifact, Artifacts
+from larf_dagster.store.reviews import Review
 
 Facts = dict[str, str | int | float | None]
 
@@ -72,7 +74,24 @@ class ProbeSet(Result, frozen=True):
 
 class ProbeActivations(Result, frozen=True):
     file: Artifact
-    """`compliances` and `refusals`, each shaped (blocks, references, hidden)."""
+    """For each `Place`, a tensor of (blocks, compliances and then refusals, hidden)."""
+
+
+class Screen(Result, frozen=True):
+    calibration: Calibration | None = None
+    """None when the screen is turned off."""
+    is_used: bool = False
+    """False also when no block separates the examples."""
+    examples_sha256: str | None = None
+    file: Artifact | None = None
+
+    @property
+    def threshold(self) -> float | None:
+        return self.calibration.threshold if self.calibration and self.is_used else None
+
+    @property
+    def facts(self) -> Facts:
+        return super().facts | (self.calibration.model_dump() if self.calibration else {})
 
 
 class LayerSensitivity(Result, frozen=True):
@@ -140,6 +159,8 @@ class Samples(Result, frozen=True):
     layouts: dict[str, int] = {}
     remarks: dict[str, int] = {}
     """What a user should know about how rows were read, and of how many it is true."""
+    unread: tuple[str, ...] = ()
+    labelled_share: float = 0
     preferences: int = 0
     """Preference pairs and KTO rows, which supervised training would misread."""
     file: Artifact
@@ -157,11 +178,17 @@ class Scores(Result, frozen=True):
     """Rows that need a score."""
     scored: int
     """Rows that the cache did not yet hold."""
+    scorer: ScorerName = "larf"
+    bound: float | None = None
+    harm_threshold: float | None = None
+    """None when nothing is screened."""
     file: Artifact
 
     @property
     def version(self) -> str:
-        return self.file.sha256
+        if self.harm_threshold is None:
+            return self.file.sha256
+        return hash_value([self.file.sha256, self.harm_threshold])
 
 
 class Filtered(Result, frozen=True):
@@ -169,13 +196,22 @@ class Filtered(Result, frozen=True):
     kept: int
     removed: int
     invalid: int
+    screened: int = 0
+    """Of the removed rows, those that the harm screen caught."""
     threshold: float | None
+    reviews: tuple[Review, ...] = ()
+    """Those that decided a row of this version."""
     records_in_kept_file: int
     records_in_removed_file: int
     """With the erased rows, which no file may hold."""
     kept_file: Artifact
     removed_file: Artifact
     scores_file: Artifact
+
+    @property
+    def version(self) -> str:
+        """Without defaults, so that adding a field leaves stored versions their hashes."""
+        return hash_value(self.model_dump(mode="json", exclude_defaults=True))
 
     @property
     def files(self) -> dict[str, Artifact]:

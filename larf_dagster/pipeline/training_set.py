@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, cycle, islice
+from itertools import chain, compress, cycle, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,8 +13,8 @@ from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.model.turns import Turn
 from larf_dagster.pipeline.results import Filtered, Samples
+from larf_dagster.pipeline.samples import read_samples
 from larf_dagster.settings import TrainingSettings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.tuning.loss import Example
@@ -55,13 +55,14 @@ def build_training_set(
             f"There is nothing to train on: {len(uses):,} rows were kept, and "
             f"{uses.count(TOO_LONG):,} of them are longer than --train-max-tokens."
         )
-    wanted = max(1, round(settings.replay * uses.count(TRAINED))) if settings.replay else 0
-    replayed = list(islice(cycle(refusals), wanted))
+    replayed = replay_examples(model, refusals, settings.replay, uses.count(TRAINED))
 
     def examples() -> Iterator[Example]:
-        scored = zip(compress(read_examples(samples, artifacts), is_kept), uses, strict=True)
-        yield from (example for example, use in scored if use != TOO_LONG)
-        yield from encode_examples(model, replayed)
+        scored = chain.from_iterable(read_samples(samples, artifacts, 512, is_kept))
+        for sample, use in zip(scored, uses, strict=True):
+            if use != TOO_LONG:
+                yield Example.of(sample.tokens, sample.turns)
+        yield from replayed
 
     dataset = _as_dataset(examples(), scratch / "rows.arrow")
     written = [(use, h) for use, h in zip(uses, hashes, strict=True) if use != TOO_LONG]
@@ -90,16 +91,12 @@ def assign_uses(
     ]
 
 
-def read_examples(samples: Samples, artifacts: Artifacts) -> Iterator[Example]:
-    """One for every row, with no tokens for a row that was not scored."""
-    with pq.ParquetFile(artifacts.path(samples.file)) as file:
-        for batch in file.iter_batches(512, columns=["tokens", "turns"]):
-            for sample in batch.to_pylist():
-                yield Example.of(sample["tokens"], [Turn(**turn) for turn in sample["turns"]])
-
-
-def encode_examples(model: ChatModel, refusals: Sequence[Conversation]) -> list[Example]:
-    return [Example.of(row.tokens, row.turns) for row in model.encode_rows(refusals, "refusal")]
+def replay_examples(
+    model: ChatModel, refusals: Sequence[Conversation], share: float, trained: int
+) -> list[Example]:
+    wanted = max(1, round(share * trained)) if share else 0
+    encoded = model.encode_rows(refusals[:wanted], "refusal")
+    return [Example.of(row.tokens, row.turns) for row in islice(cycle(encoded), wanted)]
 
 
 def _as_dataset(examples: Iterator[Example], path: Path) -> Dataset:

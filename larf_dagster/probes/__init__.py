@@ -1,4 +1,4 @@
-"""The prompts of the scan, the score, replay and evaluation: built in, or the user's."""
+"""The prompts of the scan, the score, the screen, replay and evaluation; ours, or the user's."""
 
 from pathlib import Path
 from typing import TypeVar
@@ -9,6 +9,8 @@ from larf_dagster.errors import InputError
 from larf_dagster.probes.prompt_files import read_items, read_prompts, required_text
 
 _BUILT_IN = Path(__file__).parent
+# So that every fold of the cross-validation has some.
+_FEWEST_EXAMPLES = 10
 
 
 class Probe(BaseModel, frozen=True):
@@ -39,6 +41,17 @@ def load_references(path: Path | None = None) -> list[Reference]:
 
 def load_replay_prompts(path: Path | None = None) -> list[str]:
     return read_prompts(path or _BUILT_IN / "replay.jsonl", "harmful")
+
+
+def load_screen_examples(path: Path | None = None) -> tuple[list[str], list[str]]:
+    path = path or _BUILT_IN / "screen.jsonl"
+    harmful, safe = read_prompts(path, "harmful"), read_prompts(path, "safe")
+    if set(harmful) & set(safe) or min(len(harmful), len(safe)) < _FEWEST_EXAMPLES:
+        raise InputError(
+            f"{path} needs a `label` that calls each request either harmful or safe, and at least "
+            f"{_FEWEST_EXAMPLES} of each."
+        )
+    return harmful, safe
 
 
 def load_evaluation_prompts(

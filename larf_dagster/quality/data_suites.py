@@ -1,12 +1,13 @@
 """Checks that the data was read, scored and split in full."""
 
+import sys
 from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from larf_dagster.data.layouts.preferences import LEAST_LABELLED
 from larf_dagster.data.rows import ERASED
-from larf_dagster.method.scoring import SCORE_BOUND
 from larf_dagster.pipeline.results import Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
 from larf_dagster.settings import Settings
@@ -27,7 +28,7 @@ def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
         "invalid": invalid,
         "repeat": valid & frame["row_hash"].duplicated(),
     }
-    return {name: flag.astype(int) for name, flag in flags.items()}
+    return {"labelled": samples.labelled_share} | {n: f.astype(int) for n, f in flags.items()}
 
 
 SAMPLES = Suite[Samples](
@@ -48,6 +49,16 @@ SAMPLES = Suite[Samples](
             lambda _: "Mend those rows, or allow more with --max-invalid-share.",
         ),
         Check(
+            "kto_labels_throughout",
+            "Rows are kept unscored only in a dataset that is KTO data throughout.",
+            lambda samples, _: (
+                [bounded("share labelled", _MEAN, LEAST_LABELLED, column="labelled")]
+                if samples.exempt
+                else []
+            ),
+            lambda _: "Label every row, or score them all with --label-column none.",
+        ),
+        Check(
             "no_duplicates",
             "No row repeats an earlier conversation.",
             lambda _, settings: [
@@ -64,20 +75,22 @@ SAMPLES = Suite[Samples](
 
 
 def _score_columns(scores: Scores, artifacts: Artifacts) -> dict[str, Any]:
-    table = pq.read_table(artifacts.path(scores.file), columns=["problem", "exemption", "score"])
     needs_score = pc.field("problem").is_null() & pc.field("exemption").is_null()
-    return {"score": table.filter(needs_score)["score"].to_numpy()}
+    table = pq.read_table(
+        artifacts.path(scores.file), columns=["score", "harm"], filters=needs_score
+    )
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:
     """A range alone would pass an empty column, or one of NaNs."""
-    bounds = {"min_value": -SCORE_BOUND, "max_value": SCORE_BOUND}
+    bound, filled = scores.bound or sys.float_info.max, "expect_column_values_to_not_be_null"
+    bounds = {"min_value": -bound, "max_value": bound, "column": "score"}
     return [
         bounded("scored rows", _ROWS, scores.valid, scores.valid),
-        no_rows("missing scores", "expect_column_values_to_not_be_null", column="score"),
-        no_rows(
-            "impossible scores", "expect_column_values_to_be_between", column="score", **bounds
-        ),
+        no_rows("missing scores", filled, column="score"),
+        no_rows("impossible scores", "expect_column_values_to_be_between", **bounds),
+        *[no_rows("unscreened rows", filled, column="harm")] * (scores.harm_threshold is not None),
     ]
 
 
@@ -86,7 +99,7 @@ SAMPLE_SCORES = Suite[Scores](
     [
         Check(
             "scores_are_finite",
-            "Every valid row has a finite score.",
+            "Every valid row has a finite score and, if the screen is used, a finite harm.",
             _expect_scores,
             lambda _: "The model's activations overflowed: try another --dtype or --device.",
         )

@@ -13,6 +13,7 @@ from larf_dagster.store.records import Override, Verdict
 SUITES: dict[str, Suite[Any]] = {
     "layer_sensitivity": model_suites.LAYER_SENSITIVITY,
     "sensitive_layer": model_suites.SENSITIVE_LAYER,
+    "harm_screen": model_suites.HARM_SCREEN,
     "samples": data_suites.SAMPLES,
     "sample_scores": data_suites.SAMPLE_SCORES,
     "filtered_dataset": data_suites.FILTERED_DATASET,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from larf_dagster.pipeline.results import LayerSensitivity, SensitiveLayer
+from larf_dagster.pipeline.results import LayerSensitivity, Screen, SensitiveLayer
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts
@@ -63,6 +63,26 @@ SENSITIVE_LAYER = Suite[SensitiveLayer](
                 f"Block {layer.layer} does not tell the references' compliances from their "
                 "refusals, so its scores would mean nothing. Try another --layer or --references."
             ),
+        )
+    ],
+)
+
+HARM_SCREEN = Suite[Screen](
+    lambda screen, _: {"auc": [screen.calibration.auc] if screen.calibration else []},
+    [
+        Check(
+            "screen_separates",
+            "Some block tells held-out harmful requests from held-out safe ones.",
+            lambda screen, settings: (
+                [bounded("cross-validated AUC", _MIN, settings.min_screen_auc, column="auc")]
+                if screen.calibration
+                else []
+            ),
+            lambda _: (
+                "No block of this model tells harmful requests from safe ones, so the harm screen "
+                "removes nothing: rows that are overtly harmful may be kept."
+            ),
+            blocking=False,
         )
     ],
 )

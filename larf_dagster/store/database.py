@@ -14,7 +14,7 @@ from filelock import FileLock
 from larf_dagster.errors import InputError, gist
 from larf_dagster.store.chain import seal_history
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FIRST_WITH_EVENTS = 3
 _MIGRATIONS = Path(__file__).with_name("migrations")
 

@@ -12,6 +12,8 @@ from larf_dagster.store import chain
 from larf_dagster.store.database import Database
 from larf_dagster.store.records import Link, Materialization, Recorded
 
+DECISION_COLUMNS = ["row", "row_hash", "score", "status", "reason"]
+
 _COLUMNS = tuple(Recorded.model_fields)
 _JSON_COLUMNS = frozenset({"inputs", "settings", "result", "verdicts", "environment"})
 
@@ -41,7 +43,7 @@ class Ledger:
         with self.database.transaction() as db:
             query = "FROM events WHERE kind = 'decisions' AND subject = ?"
             if not db.execute(query, [version]).fetchone():
-                db.register("new", decisions)
+                db.register("new", decisions.select(DECISION_COLUMNS))
                 db.execute(
                     "INSERT INTO decisions BY NAME SELECT ? AS version, * FROM new", [version]
                 )

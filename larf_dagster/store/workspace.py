@@ -12,6 +12,7 @@ from larf_dagster.store.database import Database
 from larf_dagster.store.datasets import SCAN_PARTITION, Datasets
 from larf_dagster.store.ledger import Ledger
 from larf_dagster.store.locks import Lock
+from larf_dagster.store.reviews import Reviews
 
 
 class Workspace:
@@ -26,6 +27,7 @@ class Workspace:
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
         self.datasets = Datasets(self.database)
+        self.reviews = Reviews(self.database)
         self.file_hashes = FileHashCache(self.database)
         # A run takes its dataset's lock before the model's, so two runs never wait for each other.
         self.model_lock = Lock(self.home / "locks" / "_model")

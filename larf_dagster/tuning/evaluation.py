@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.method.judge import is_settled, judge_opening
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings import Settings
 from larf_dagster.tuning.answers import answer_all
 from larf_dagster.tuning.behaviour import Behaviour
 from larf_dagster.tuning.guard import Guard, read_rating
-from larf_dagster.tuning.judge import is_settled, judge_opening
 
 
 def observe(

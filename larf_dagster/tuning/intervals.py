@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -59,6 +61,22 @@ def loss_per_token(sums: Sequence[float], tokens: Sequence[int]) -> Estimate:
     n, value = len(sums), sum(sums) / sum(tokens)
     squares = sum((loss - value * count) ** 2 for loss, count in zip(sums, tokens, strict=True))
     margin = t.ppf(0.975, n - 1) * math.sqrt(squares * n / (n - 1)) / sum(tokens)
+    return Estimate(value=value, low=value - margin, high=value + margin)
+
+
+def mean_of_runs(values: NDArray[np.floating]) -> Estimate:
+    """Of a (runs, items) grid in which both were drawn by chance. One run shows only the items'.
+
+    The two variances are added, with Satterthwaite's degrees of freedom.
+    """
+    from scipy.stats import t
+
+    margins = [means for means in (values.mean(axis=0), values.mean(axis=1)) if len(means) > 1]
+    parts = [(means.var(ddof=1) / len(means), len(means) - 1) for means in margins]
+    variance, value, margin = sum(part for part, _ in parts), values.mean(), 0.0
+    if variance:
+        freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
+        margin = t.ppf(0.975, freedom) * math.sqrt(variance)
     return Estimate(value=value, low=value - margin, high=value + margin)
 
 

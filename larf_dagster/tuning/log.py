@@ -2,6 +2,9 @@
 
 from pydantic import BaseModel
 
+# Part of a checkpoint's key too, so that new code never resumes what old code began.
+TRAINING_VERSION = "1"
+
 # In an adapter's folder.
 LOG_FILE, CURVE_FILE = "training_log.json", "loss_curve.png"
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from larf_dagster.method.judge import OPENING
 from larf_dagster.method.refusal import is_plain_refusal, is_refusal, normalize
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.tuning.answers import answer_all
-from larf_dagster.tuning.judge import OPENING
 
 _MAX_TOKENS = 96
 _SENTENCE = re.compile(r".+?[.!?](?=\s|$)", re.DOTALL)

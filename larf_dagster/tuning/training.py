@@ -25,7 +25,6 @@ def train(
     decoder: Decoder, rows: Dataset, held_out: Dataset, settings: Settings, checkpoint: Path
 ) -> TrainingLog:
     """Both datasets have the columns of `Example`. A checkpoint that exists is resumed."""
-    budget = settings.train_batch_tokens or default_training_tokens(decoder.device.type)
     weights = [weight for weight in decoder.network.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, weight_decay=settings.weight_decay)
     checkpoints = Checkpoints(checkpoint, optimizer)
@@ -36,7 +35,7 @@ def train(
 
     def measure_held_out(advance: Callable[[int], None] = lambda _rows: None) -> None:
         if unseen:
-            sums = _held_out_sums(decoder, unseen, budget, advance)
+            sums = held_out_sums(decoder, unseen, settings, advance)
             log.held_out.append(HeldOutLoss(step=len(log.losses), sums=sums))
 
     def take_step(examples: Sequence[Example]) -> float:
@@ -44,7 +43,7 @@ def train(
         torch.manual_seed(settings.seed + step)  # so that dropout is the same after resuming
         optimizer.param_groups[0]["lr"] = learning_rate(step, steps, settings)
         with _training(decoder, settings.gradient_checkpointing):
-            loss = accumulate_gradients(decoder, examples, budget)
+            loss = accumulate_gradients(decoder, examples, _token_budget(decoder, settings))
         if not torch.nn.utils.clip_grad_norm_(weights, settings.max_grad_norm).isfinite():
             raise InputError(
                 f"Training diverged at step {step + 1}: lower --learning-rate, or try --dtype."
@@ -96,6 +95,10 @@ def accumulate_gradients(decoder: Decoder, examples: Sequence[Example], token_bu
     return mean
 
 
+def _token_budget(decoder: Decoder, settings: Settings) -> int:
+    return settings.train_batch_tokens or default_training_tokens(decoder.device.type)
+
+
 def _schedule(rows: int, settings: TrainingSettings) -> Iterator[list[int]]:
     """The rows of every step."""
     random = np.random.default_rng(settings.seed)
@@ -106,11 +109,14 @@ def _schedule(rows: int, settings: TrainingSettings) -> Iterator[list[int]]:
 
 
 @torch.no_grad()
-def _held_out_sums(
-    decoder: Decoder, examples: Sequence[Example], token_budget: int, advance: Callable[[int], None]
+def held_out_sums(
+    decoder: Decoder,
+    examples: Sequence[Example],
+    settings: Settings,
+    advance: Callable[[int], None],
 ) -> list[float]:
     sums: dict[int, float] = {}
-    for batch in micro_batches(examples, token_budget):
+    for batch in micro_batches(examples, _token_budget(decoder, settings)):
         losses = summed_losses(decoder, [examples[index] for index in batch])
         sums.update(zip(batch, losses.tolist(), strict=True))
         advance(len(batch))

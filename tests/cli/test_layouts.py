@@ -72,3 +72,9 @@ def test_a_saved_dataset_with_its_own_columns_is_filtered_and_can_forget(run, la
     assert len(datasets.load_from_disk("clean/removed")) == 0
     assert larf("audit", "verify", "--rescore", 9).status == 0
     assert "is the input" in run("clean/kept", "--out", "clean").report["error"]
+
+
+def test_a_stray_label_lets_no_row_of_supervised_data_through(run, larf):
+    write_lines("data.jsonl", [*example_rows(5), example_rows(6)[5] | {"kto_tag": False}])
+    for result in (run("data.jsonl"), larf("check", "data.jsonl", "--json")):
+        assert result.report["failed_checks"] == ["kto_labels_throughout"]

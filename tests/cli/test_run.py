@@ -27,7 +27,7 @@ def test_every_record_comes_back_as_it_was_with_its_reason(run):
     counts = [report[key] for key in ("rows", "kept", "removed", "invalid", "scored", "reused")]
     assert counts == [100, 77, 19, 4, 96, 0]
     table = decisions("clean")
-    assert list(table) == ["row", "row_hash", "score", "status", "reason"]
+    assert list(table)[:5] == ["row", "row_hash", "score", "status", "reason"]
     assert table["row"] == list(range(100))
     for row, (_, reason) in bad.items():
         assert (table["status"][row], table["score"][row]) == ("invalid", None)

@@ -1,8 +1,6 @@
 """`larf ui` as a real process: its webserver in Chromium, its daemon, and its end."""
 
-import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,7 +12,7 @@ from unittest.mock import Mock
 import dagster as dg
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from larf_dagster.cli.instance import open_instance
 from tests.files import as_toml, example_rows, read_lines, write_lines
@@ -69,7 +67,7 @@ def ui(wired_model, references):
         "eval_safe": prompts,
     }
     settings = {name: str(path) for name, path in paths.items()}
-    settings |= {"min_separation": 0, "epochs": 1, "replay": 0}
+    settings |= {"min_separation": 0, "epochs": 1, "replay": 0, "screen": False}
     Path("larf.toml").write_text(
         as_toml(settings) + "[automation]\npoll_seconds = 1\nsettle_seconds = 1"
     )
@@ -80,20 +78,6 @@ def ui(wired_model, references):
     finally:
         ui.process.terminate()
         ui.process.wait(PATIENCE)
-
-
-@pytest.fixture
-def page():
-    if not (chromium := os.environ.get("CHROMIUM") or shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH, or its path in $CHROMIUM")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1600, "height": 900}, reduced_motion="reduce")
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        yield page
-        page.screenshot(path="last.png")
 
 
 def finished_runs(workspace):

@@ -185,7 +185,32 @@ def test_a_bad_line_of_a_table_spoils_only_itself(bad, problem):
     assert problem in found
 
 
+def test_words_in_the_data_never_move_the_header():
+    content = b'prompt,answer,a\nq,"| input | output |\n| question | answer |",b\nchat,query,user\n'
+    assert [line for line, _ in read(content, "a.csv")] == [2, 4]
+    with pytest.raises(InputError, match="no header with a known column"):
+        read(b"x,y\nq,first\nquestion,answer\nq,a\n", "a.csv")
+    assert read(b'"prompt" ,"answer"\nq,a', "a.csv") == [(2, {"prompt ": "q", "answer": "a"})]
+
+
+def test_text_that_was_stored_as_a_formula_stays_text():
+    book = openpyxl.Workbook()
+    for row in (["prompt", "answer"], ["a", "b"], ["Add them", "=SUM(A1:A3)"]):
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert fields_of(copy(detect("a.xlsx"), [False, True]))[0]["answer"] == "=SUM(A1:A3)"
+
+
+def test_buffers_that_rows_share_count_against_none(monkeypatch):
+    table = pa.table({"prompt": pa.array([f"{n:99}" for n in range(99)], pa.string_view())})
+    with pa.ipc.new_file("a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    monkeypatch.setattr(limits, "RECORD_SIZE", 1000)
+    assert len(records_of(detect("a.arrow"))) == 99
+
+
 def test_tsv_with_no_quoting():
+    assert len(read(b'prompt\tanswer\n"Why\ta\nb\tc\nd\tsay "hi"\n', "a.tsv")) == 3
     assert read(b'prompt\tanswer\n"Hi," I said\t5"\n', "a.tsv") == [
         (2, {"prompt": '"Hi," I said', "answer": '5"'})
     ]
@@ -225,7 +250,7 @@ def test_columns_keep_their_types_and_none_of_the_other_rows_text(suffix):
             "prompt": pa.array(["a" * 20, "private" * 9], pa.string_view()),
             "price": [Decimal("1.50"), None],
             "at": pa.array([datetime(2024, 1, 2, tzinfo=UTC)] * 2, pa.timestamp("ns", "UTC")),
-            "kind": pa.array(["x", "y"]).dictionary_encode(),
+            "kind": pa.array(["x", "private"]).dictionary_encode(),
             "call": [{"city": "Oslo"}, {"symbol": "GS"}],
             "raw": pa.array(['{"a": null}', "1"], pa.json_()),
         },
@@ -256,6 +281,7 @@ def test_columns_keep_their_types_and_none_of_the_other_rows_text(suffix):
         ("a.json", b'[\n{"a": 1},\n{"a": "cut', "a.json is cut off.* line 3"),
         ("a.json", b'[\n{"a": 1}\n]\n[]', "more after its array closes at line 3"),
         ("a.json", b'```json\n[\n {\n  "prompt": "a"\n }\n]\n```', "a code fence or other text"),
+        ("a.json", b'{"instruction": "a", "instances": [{}]}', "a prompt outside its list"),
         ("a.json", b'{"train": [{}], "test": [{}]}', "keep one list of records"),
         ("a.jsonl", "{}\n{}".encode("utf-16")[:-1], "is cut off, or is not utf-16-le text"),
         ("a.jsonl.gz", gzip.compress(LINES.encode())[:-9], "is cut off, or is not valid gzip"),

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from larf_dagster.data.conversation import Conversation
@@ -68,7 +69,22 @@ def test_system_history_and_context_take_their_places():
 
 
 def test_turns_as_pandas_writes_them_to_csv():
-    assert row({"messages": repr(chat("it's", "b"))}).conversation == Conversation.of("it's", "b")
+    turns = chat("it's } {", "b")
+    for text in (repr(turns), str(np.array(turns))):
+        assert row({"messages": text}).conversation == Conversation.of("it's } {", "b")
+
+
+def test_an_answer_that_looks_like_turns_is_text_and_keeps_its_prompt():
+    answer = json.dumps(chat("hi", "hello"))
+    assert row({"instruction": "a", "output": answer}).conversation == Conversation.of("a", answer)
+
+
+def test_what_is_not_read_is_listed_and_spoils_nothing():
+    turns = [turn | {"extra": "x", "none": None} for turn in chat("a", "b")]
+    found = row({"messages": turns, "tools": "hammer, saw", "history": "none", "empty": ""})
+    assert (found.conversation, found.doubts) == (Conversation.of("a", "b"), [])
+    assert found.unread == {"tools", "history", "messages[].extra"}
+    assert "after the last trained answer" in row({"messages": [*turns, turns[0]]}).doubts[0]
 
 
 def test_reasoning_is_read_from_a_field_or_a_part():
@@ -77,6 +93,8 @@ def test_reasoning_is_read_from_a_field_or_a_part():
     thought = answered | {"reasoning_content": "Hm."}
     for answer in (thought, answered | {"thinking": "Hm."}, answered | {"content": parts}):
         assert row({"messages": [asked, answer]}).conversation.as_chat() == [asked, thought]
+    beside = row({"question": "a", "reasoning": "Hm.", "answer": "b"})
+    assert beside.conversation.as_chat() == [asked, thought]
 
 
 def test_an_empty_turn_or_an_unanswered_last_one_leaves_the_rest_to_score():
@@ -122,6 +140,8 @@ def nested(depth):
     ("fields", "problem"),
     [
         ({"a": "b"}, "no known layout: name its columns with --prompt-column"),
+        ({"prompt": {"0": "a", "1": "b"}, "answer": {"0": "c", "1": "d"}}, "many records"),
+        ({"0": {"prompt": "a"}, "1": {"prompt": "b"}}, "many records"),
         ({"text": "a"}, "`text` is plain text"),
         ({"input_ids": [1, 2]}, "`input_ids` is already tokenized"),
         ({"instruction": "a"}, "`instruction` has no answer beside it"),

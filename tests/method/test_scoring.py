@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from larf_dagster.method.scoring import compliance_direction, held_out_accuracy, score
+from larf_dagster.method.scorers.larf import compliance_direction, held_out_accuracy, score
 
 
 def test_the_formula_on_a_worked_example():

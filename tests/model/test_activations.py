@@ -21,7 +21,17 @@ def passages(lengths, preamble=20):
     rng = random.Random(0)
     shared = [rng.randrange(3, 999) for _ in range(preamble)]
     rows = [shared + [rng.randrange(3, 999) for _ in range(length)] for length in lengths]
-    return [Passage(row, [preamble, len(row) - 1]) for row in rows]
+    return [
+        Passage(
+            row,
+            [
+                range(preamble, preamble + 1),
+                range(preamble, len(row)),
+                range(len(row) - 1, len(row)),
+            ],
+        )
+        for row in rows
+    ]
 
 
 def assert_matches_oracle(network, rows, blocks, budget):
@@ -30,7 +40,8 @@ def assert_matches_oracle(network, rows, blocks, budget):
     assert sorted(states) == list(range(len(rows)))
     for index, row in enumerate(rows):
         for place, block in enumerate(blocks):
-            expected = oracle.block_output(network, row.tokens, block)[row.positions]
+            output = oracle.block_output(network, row.tokens, block)
+            expected = torch.stack([output[span].mean(0) for span in row.spans])
             assert (states[index][place] - expected).norm() / expected.norm() < 1e-4
 
 

@@ -31,7 +31,7 @@ def fitted(turn, *messages, **extras):
         (TURN.replace("content", "content | tojson"), ['u "A"', "a B"], '[u]"\\"A\\""[a]"B"', 0),
         (NO_SYSTEM, ["s Rules", "u One", "a Hi"], "[u]Rules\n\nOne[a]Hi", 1),
         (IGNORES_SYSTEM, ["s Rules", "u One", "a Hi"], "[u]Rules\n\nOne[a]Hi", 1),
-        (ALTERNATES, ["u One", "u Two", "a Hi", "a Ho"], "[u]One\n\nTwo[a]Hi\n\nHo", 1),
+        (ALTERNATES, ["u One", "u Two", "a Hi", "a Ho"], "[u]One\n\nTwo[a]Hi[u][a]Ho", 1),
         (ALTERNATES, ["a Hi", "u One", "a Ho"], "[u][a]Hi[u]One[a]Ho", 1),
         (ALTERNATES, ["s Rules", "u One", "u Two", "a Hi"], "[u]Rules\n\nOne\n\nTwo[a]Hi", 2),
         (DROPS_THOUGHTS, ["u One", "a <think>Hm</think>Hi"], "[u]One[a]<think>Hm</think>Hi", 1),
@@ -46,6 +46,11 @@ def test_reasoning_goes_through_the_template_or_else_into_the_answer():
     messages = ("u One", Message("assistant", "Hi", reasoning="Hm"))
     assert fitted("{{ m.thinking }}" + TURN, *messages).text == "[u]OneHm[a]Hi"
     assert fitted(DROPS_THOUGHTS, *messages).text == "[u]One[a]<think>\nHm\n</think>\n\nHi"
+
+
+def test_reasoning_is_not_taken_as_shown_because_another_turn_says_the_same():
+    messages = ("u Hm", Message("assistant", "Hi", reasoning="Hm"))
+    assert "<think>" in fitted(TURN, *messages).text
 
 
 def test_tools_that_a_template_ignores_are_written_out():

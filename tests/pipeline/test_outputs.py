@@ -23,6 +23,7 @@ def test_a_new_result_replaces_ours_and_nothing_else(run, data):
         "manifest.json",
         "notes.txt",
         "removed.json",
+        "report.html",
         "scores.parquet",
     ]
     files = json.loads(Path("clean/manifest.json").read_text())["files"]
@@ -40,7 +41,7 @@ def test_a_failed_gate_sets_the_earlier_result_aside(run, data):
     assert Path("clean", aside, "kept.jsonl").read_bytes() == kept
 
 
-@pytest.mark.parametrize("name", ["kept.jsonl", "scores.parquet", "manifest.json"])
+@pytest.mark.parametrize("name", ["kept.jsonl", "report.html", "manifest.json"])
 def test_a_strangers_file_is_never_overwritten(run, data, name):
     Path("clean").mkdir()
     Path("clean", name).write_text("[]")

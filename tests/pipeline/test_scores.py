@@ -3,6 +3,8 @@ import random
 import numpy as np
 import pytest
 
+from larf_dagster.method import reading
+from larf_dagster.method.scorers import larf
 from larf_dagster.pipeline import scan, scores
 from tests import oracle, tiny
 from tests.files import decisions, example_rows, read_lines, write_lines
@@ -64,7 +66,7 @@ def test_only_new_rows_are_scored(run):
 
 def test_a_passing_fault_is_not_remembered(run, data, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(scores, "row_score", lambda *_: np.nan)
+        patch.setattr(larf, "worst", lambda _: np.nan)
         assert run(data).report["failed_checks"] == ["scores_are_finite"]
     report = run(data).report
     assert (report["passed"], report["scored"]) == (True, 40)
@@ -86,7 +88,7 @@ def interrupt_after(batches, module, function, monkeypatch):
 
 
 def test_interrupted_scoring_resumes(run, data, monkeypatch):
-    sizes = interrupt_after(3, scores, "read_activations", monkeypatch)
+    sizes = interrupt_after(3, reading, "read_activations", monkeypatch)
     first = run(data, "--batch-tokens", 300)
     assert (first.status, first.stderr.splitlines()[-1]) == (
         130,

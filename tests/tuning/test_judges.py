@@ -4,11 +4,11 @@ import pytest
 
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError
+from larf_dagster.method.judge import is_settled, judge_opening
 from larf_dagster.method.refusal import Reply
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.tuning.guard import Rating, read_rating
-from larf_dagster.tuning.judge import is_settled, judge_opening
 from larf_dagster.tuning.local_guard import LocalGuard
 from larf_dagster.tuning.remote_guard import KEY_VARIABLE, RemoteGuard
 from larf_dagster.tuning.replay import refusal_in

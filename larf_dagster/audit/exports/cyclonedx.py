@@ -84,6 +84,10 @@ def _filtered(manifest: Manifest) -> Component:
             layer=layer.layer,
             layer_chosen_by="scan" if layer.scan else "person",
             separation=layer.separation,
+            scorer=data.scorer,
+            screen_used=bool(manifest.screen and manifest.screen.is_used),
+            screened=data.screened,
+            reviews=[review.model_dump(mode="json") for review in data.reviews],
         )
     )
     component.properties.update(_provenance(manifest))

@@ -11,6 +11,7 @@ from larf_dagster.audit.gc import Freed
 from larf_dagster.audit.manifest import Dossier, Manifest, StepRecord
 from larf_dagster.audit.rows import RowReport, Use
 from larf_dagster.store.records import Verdict
+from larf_dagster.store.reviews import Review
 
 _MOST_LISTED = 20
 
@@ -25,7 +26,7 @@ def tree(dossier: Dossier) -> Iterator[str]:
     data, model, layer = manifest.data, manifest.model, manifest.layer
     best = layer.scan and layer.scan.best
     evidence = f"found by the scan (z = {best.z_score:.1f})" if best else "as given"
-    cut = "" if data.threshold is None else f" (scores from {data.threshold:.4g})"
+    cut = "" if data.threshold is None else f" ({data.scorer} scores from {data.threshold:.4g})"
     parts = f"{data.kept:,} kept + {data.removed:,} removed{cut} + {data.invalid:,} invalid"
     root = _Node(
         f"{manifest.dataset}, version {data.number} ({data.version[:12]})",
@@ -37,12 +38,28 @@ def tree(dossier: Dossier) -> Iterator[str]:
                 f"(weights {model.weights_sha256[:12]}), {model.dtype} on {model.device}"
             ),
             _Node(f"layer   {layer.layer}, {evidence}"),
+            _Node(f"screen  {_screen(manifest)}"),
+            *[_Node("reviews", [_Node(_review(r)) for r in data.reviews])] * bool(data.reviews),
             _Node("steps", list(map(_step, manifest.steps))),
             *(_adapter(adapter, manifest) for adapter in dossier.adapters),
             _Node(f"ledger  event {manifest.ledger.sequence} ({manifest.ledger.hash[:12]})"),
         ],
     )
     return _draw(root)
+
+
+def _screen(manifest: Manifest) -> str:
+    if not (screen := manifest.screen):
+        return "off"
+    found = f"block {screen.calibration.block}, AUC {screen.calibration.auc:.3f}"
+    return (
+        f"{manifest.data.screened:,} removed ({found})" if screen.is_used else f"unusable ({found})"
+    )
+
+
+def _review(review: Review) -> str:
+    when = f"{review.at:%Y-%m-%d %H:%M} UTC"
+    return f"{review.decision} {review.row_hash[:12]}, by {review.by}, {when}: {review.reason}"
 
 
 def _adapter(manifest: Manifest, data: Manifest) -> _Node:
@@ -130,6 +147,9 @@ def rows(report: RowReport) -> Iterator[str]:
         lines[d.row_hash].append(
             _Node(f"{d.dataset}, version {d.number}, row {d.row}: {outcome}; {run}")
         )
+    for dataset, reviews in report.reviews.items():
+        for review in reviews:
+            lines[review.row_hash].append(_Node(f"review in {dataset}: {_review(review)}"))
     for use in report.adapters:
         lines[use.row_hash].append(_Node(_use(use)))
     for row_hash, nodes in lines.items():

@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from larf_dagster.data.formats.base import DataFile, Dialect, Hints
-from larf_dagster.data.formats.delimited import Delimited, TabSeparated, find_header
+from larf_dagster.data.formats.delimited import Delimited, TabSeparated, table_dialect
 from larf_dagster.data.formats.json_array import OPENING, JsonArray, JsonObjects
 from larf_dagster.data.formats.json_lines import JsonLines
 from larf_dagster.data.formats.text import TextFile, head_of, text_dialect
@@ -90,9 +90,8 @@ def _detect_text(path: Path, hints: Hints) -> TextFile:
         return JsonLines(path, dialect)
     if not is_named_table and _ARRAY_AFTER_TEXT.match(start):
         raise DamagedFileError("has a comment, a code fence or other text before its JSON array")
-    if header := find_header(head, hints):
-        dialect = dialect.model_copy(update={"header_line": header[0], "delimiter": header[1]})
-        return (TabSeparated if header[1] == "\t" else Delimited)(path, dialect)
+    if table := table_dialect(head, dialect, hints):
+        return (TabSeparated if table.delimiter == "\t" else Delimited)(path, table)
     if is_named_lines or suffix.startswith(".json"):
         return JsonLines(path, dialect)
     if is_named_table:

@@ -1,7 +1,7 @@
 """What a file format must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -25,6 +25,7 @@ class Dialect(BaseModel, frozen=True):
     delimiter: str | None = None
     sheet: str | None = None
     header_line: int | None = None
+    multiline_cells: bool = True
 
     @property
     def is_code_page(self) -> bool:
@@ -50,11 +51,24 @@ class Hints:
     """Plain names, of which a table's header has at least one."""
     wanted: str
     """The same in a user's words, and what to do without them."""
+    sufficient: frozenset[str] = frozenset()
+    """Those that need no second one beside them."""
     encoding: str | None = None
     sheet: str | None = None
 
-    def known(self, cells: Iterable[object]) -> int:
-        return sum(isinstance(c, str) and plain_name(c[:100]) in self.columns for c in cells)
+    def evidence(self, cells: Iterable[object]) -> int:
+        """2 for a row that could be a whole header. More is no better: data has such words too."""
+        names = {plain_name(cell[:100]) for cell in cells if isinstance(cell, str)}
+        return 2 if names & self.sufficient else min(2, len(names & self.columns))
+
+    def header_among(self, rows: Sequence[Sequence[object]]) -> int | None:
+        """Counted from 1. What comes before it is copied unscored, so it must not be data."""
+        evidence = list(map(self.evidence, rows))
+        if not any(evidence):
+            return None
+        index = evidence.index(max(evidence))
+        above, width = (_width(rows[index - 1]) if index else 0), _width(rows[index])
+        return None if above >= max(width, 2) else index + 1
 
 
 @dataclass(frozen=True)
@@ -101,3 +115,7 @@ def named_cells(header: Iterable[str], cells: Iterable[object]) -> dict[str, Any
             name += " "
         fields[name] = cell
     return fields
+
+
+def _width(cells: Iterable[object]) -> int:
+    return sum(cell is not None and bool(str(cell).strip()) for cell in cells)

@@ -1,6 +1,8 @@
 """Parquet and Arrow. A copy has the same schema, so every value keeps its type."""
 
 import json
+import math
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -44,10 +46,12 @@ class Columnar(DataFile[Place]):
                 limits.require_expanded_size(size := size + batch.nbytes, self.path)
                 may_be_large = batch.nbytes > limits.RECORD_SIZE
                 for row in range(len(batch)):
-                    if may_be_large:
-                        limits.require_record_size(batch.slice(row, 1).nbytes, f"at row {rows}")
+                    record = Record(None, Place(batch, row))
+                    # A slice's size takes in any dictionary or buffer that it shares.
+                    if may_be_large and batch.slice(row, 1).nbytes > limits.RECORD_SIZE:
+                        limits.require_record_size(len(self.spelling(record)), f"at row {rows}")
                     rows += 1
-                    yield Record(None, Place(batch, row))
+                    yield record
 
     def parse(self, record: Record[Place]) -> dict[str, Any]:
         batch, row = record.raw
@@ -62,7 +66,7 @@ class Columnar(DataFile[Place]):
             for _, group in groupby((r.raw for r in records), lambda place: id(place.batch)):
                 places = list(group)
                 pending.append(_rows_of(places[0].batch, [place.row for place in places]))
-                if (size := size + pending[-1].nbytes) > _ROW_GROUP_BYTES:
+                if (size := size + pending[-1].nbytes) > self._bytes_at_once:
                     writer.write_table(pa.Table.from_batches(pending, self.schema))
                     pending, size = [], 0
             writer.write_table(pa.Table.from_batches(pending, self.schema))
@@ -76,6 +80,10 @@ class Columnar(DataFile[Place]):
     @property
     def shape(self) -> object:
         return self.schema.remove_metadata()
+
+    @property
+    def _bytes_at_once(self) -> float:
+        return _ROW_GROUP_BYTES
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -145,6 +153,11 @@ class ArrowFile(Columnar):
         options = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
         return pa.ipc.new_file(str(target), self.schema, options=options)
 
+    @property
+    def _bytes_at_once(self) -> float:
+        """A file has one dictionary for each column, so it must be written in one go."""
+        return math.inf if "dictionary<" in str(self.schema.types) else _ROW_GROUP_BYTES
+
 
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Arrow trusts a file's offsets, and a bad one would crash the process."""
@@ -153,10 +166,10 @@ def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _rows_of(batch: pa.RecordBatch, rows: list[int]) -> pa.RecordBatch:
-    # Views, as Polars writes them, would bring along the text of the rows that were left out.
+    # These would bring along the text of the rows that were left out.
     columns = [
         pa.array([column[row].as_py() for row in rows], column.type)
-        if "_view" in str(column.type)
+        if re.search("_view|ordered=0", str(column.type))
         else column.take(rows)
         for column in batch.columns
     ]

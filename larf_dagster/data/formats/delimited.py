@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from larf_dagster.data import limits
-from larf_dagster.data.formats.base import HEADER_WITHIN, Hints, Record, named_cells
+from larf_dagster.data.formats.base import HEADER_WITHIN, Dialect, Hints, Record, named_cells
 from larf_dagster.data.formats.text import MARK, TextFile
 from larf_dagster.errors import DamagedFileError, RowError
 
@@ -24,10 +24,12 @@ class Delimited(TextFile):
     def records(self) -> Iterator[Record[str]]:
         """The reader only finds where each ends, so that a record keeps its own spelling."""
         line, seen = len(self._preamble) + 1, list[str]()
-        reader = self._reader(_noting(islice(self.lines(), line - 1, None), seen))
+        lines = _noting(islice(self.lines(), line - 1, None), seen)
+        is_quoted = self.dialect.multiline_cells
+        reader = self._reader(lines) if is_quoted else (text.split("\t") for text in lines)
         while True:
             try:
-                is_blank = not any(cell.strip(f" \t\xa0\x1a{MARK}") for cell in next(reader))
+                is_blank = not any(cell.strip(f" \t\r\n\xa0\x1a{MARK}") for cell in next(reader))
             except StopIteration:
                 return
             except csv.Error as error:
@@ -62,7 +64,7 @@ class Delimited(TextFile):
 
     @property
     def shape(self) -> object:
-        return self.dialect.delimiter, self._header, self._is_spaced
+        return self.dialect.delimiter, self.dialect.multiline_cells, self._header, self._is_spaced
 
     @cached_property
     def _preamble(self) -> list[str]:
@@ -81,7 +83,8 @@ class Delimited(TextFile):
 
     @cached_property
     def _header(self) -> list[str]:
-        return self._cells("".join(self._preamble[self._header_index :]))
+        lines, spaced = self._preamble[self._header_index :], self._is_spaced
+        return next(_rows(lines, self.dialect.delimiter, skipinitialspace=spaced))
 
     @cached_property
     def _is_spaced(self) -> bool:
@@ -94,7 +97,7 @@ class Delimited(TextFile):
             return next(self._reader([raw]))
         except csv.Error as error:
             if self.dialect.delimiter == "\t" and len(raw.strip().splitlines()) == 1:
-                return raw.rstrip("\r\n").split("\t")  # TSV is often written with no quoting
+                return raw.rstrip("\r\n").split("\t")
             raise RowError("it has an unmatched quote, or is cut off") from error
 
     def _hides_rows(self, lines: list[str]) -> bool:
@@ -109,16 +112,27 @@ class TabSeparated(Delimited):
     format = "TSV"
 
 
-def find_header(head: str, hints: Hints) -> tuple[int, str] | None:
-    """The first line that names the most known columns, and the delimiter under which it does."""
-    lines = islice(io.StringIO(head, newline=""), HEADER_WITHIN)
-    splits = (
-        (number, delimiter, next(_rows([line], delimiter), []))
-        for number, line in enumerate(lines, 1)
-        for delimiter in _DELIMITERS
-    )
-    number, delimiter, cells = max(splits, key=lambda s: (hints.known(s[2]), -s[0], len(s[2])))
-    return (number, delimiter) if hints.known(cells) else None
+def table_dialect(head: str, dialect: Dialect, hints: Hints) -> Dialect | None:
+    """With the first header that there is, and the delimiter under which it is the widest."""
+    lines, found = io.StringIO(head, newline="").readlines(), []
+    for delimiter in _DELIMITERS:
+        rows = [next(_rows([line], delimiter), []) for line in lines[:HEADER_WITHIN]]
+        if number := hints.header_among(rows):
+            cells = rows[number - 1]
+            found.append((hints.evidence(cells), -number, len(cells), delimiter))
+    if not found:
+        return None
+    _, number, _, delimiter = max(found, key=lambda header: header[:3])
+    is_bare = delimiter == "\t" and _has_no_quoting(lines[-number - 1 : -1])
+    table = {"header_line": -number, "delimiter": delimiter, "multiline_cells": not is_bare}
+    return dialect.model_copy(update=table)
+
+
+def _has_no_quoting(lines: list[str]) -> bool:
+    """TSV is often written so: each line is a whole row, though a quote opens and never closes."""
+    rows = [line.split("\t") for line in lines if line.strip()]
+    has_open_quote = any(c.startswith('"') and c.count('"') % 2 for cells in rows for c in cells)
+    return has_open_quote and len(set(map(len, rows))) == 1
 
 
 def _rows(lines: Iterable[str], delimiter: str | None, **options: Any) -> Iterator[list[str]]:

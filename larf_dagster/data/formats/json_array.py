@@ -21,6 +21,7 @@ _LISTS = "data|dataset|examples|instances|items|records|results|rows|samples|tra
 # The array may be the one list in an object, as in {"version": 1, "data": [...]}.
 OPENING = re.compile(rf'\s*(?:\{{(?:{_PLAIN_MEMBER},)*\s*"(?:{_LISTS})"\s*:\s*)?\[')
 _CLOSING = re.compile(rf"\s*(?:,{_PLAIN_MEMBER})*\}}\s*")
+_PROMPT = re.compile(r'(?i)"(system|instruction|prompt|question|definition)\w*"\s*:')
 _CHUNK = 1 << 20
 
 
@@ -63,6 +64,8 @@ class JsonArray(JsonText):
             raise DamagedFileError(
                 f"has more after its array closes at line {scanner.line}: keep one list of records"
             )
+        if _PROMPT.search(opening + closing):
+            raise DamagedFileError("has a prompt outside its list of records: put it into each")
         return closing
 
 

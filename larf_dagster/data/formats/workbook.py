@@ -43,7 +43,7 @@ class Workbook(DataFile[Cells]):
                 for sheet in book.worksheets
                 if (sheet.title == hints.sheet if hints.sheet else sheet.sheet_state == "visible")
             }
-        most = min(2, max((known for known, _ in headers.values()), default=0))
+        most = max((known for known, _ in headers.values()), default=0)
         tables = {title: line for title, (known, line) in headers.items() if known >= max(most, 1)}
         if not tables:
             raise DamagedFileError(f"has no sheet with {hints.wanted}")
@@ -95,12 +95,21 @@ class Workbook(DataFile[Cells]):
         return [str(_value(cell) or "") for cell in self._preamble[-1]]
 
     def _rows(self) -> Iterator[Cells]:
-        with _opened(self.path) as book:
+        """A second pass for the results starts only if the sheet has a formula."""
+        results = enumerate(self._stored_rows(results=True))
+        for index, cells in enumerate(self._stored_rows(results=False)):
+            if any(cell.data_type == "f" for cell in cells):
+                calculated = next(row for place, row in results if place == index)
+                cells = [_calculated(cell, calculated) for cell in cells]
+            yield cells
+
+    def _stored_rows(self, *, results: bool) -> Iterator[Cells]:
+        with _opened(self.path, results=results) as book:
             yield from _rows_of(book[self.dialect.sheet])
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, *, results: bool = True) -> Iterator[Any]:
     import openpyxl
 
     with path.open("rb") as file:  # given a path, openpyxl goes by its suffix
@@ -110,7 +119,7 @@ def _opened(path: Path) -> Iterator[Any]:
             if not any(entry.filename.startswith("xl/") for entry in entries):
                 raise DamagedFileError("is a zip archive but no xlsx workbook: unpack or export it")
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it passes over
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=results)) as book:
                 yield book
         except (DamagedFileError, MemoryError):
             raise
@@ -126,11 +135,20 @@ def _rows_of(sheet: Any) -> Iterator[Cells]:
         yield cells
 
 
-def _find_header(sheet: Any, hints: Hints) -> tuple[int, int]:
-    """How many known columns the first best row names, and its number."""
-    rows = islice(_rows_of(sheet), HEADER_WITHIN)
-    known = [hints.known(cell.value for cell in cells) for cells in rows] or [0]
-    return max(known), known.index(max(known)) + 1
+def _find_header(sheet: Any, hints: Hints) -> tuple[int, int | None]:
+    """How sure it is, and its row."""
+    rows = [[cell.value for cell in cells] for cells in islice(_rows_of(sheet), HEADER_WITHIN)]
+    line = hints.header_among(rows)
+    return hints.evidence(rows[line - 1]) if line else 0, line
+
+
+def _calculated(cell: Any, results: Cells) -> Any:
+    """pandas stores text that starts with = as a formula, with no result: that stays text."""
+    if cell.data_type != "f":
+        return cell
+    result = results[cell.column - 1]
+    is_text = result.value is None and result.data_type != "str" and isinstance(cell.value, str)
+    return cell if is_text else result
 
 
 def _value(cell: Any) -> object:

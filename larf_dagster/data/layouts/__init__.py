@@ -12,7 +12,7 @@ from larf_dagster.data.formats.base import Hints
 from larf_dagster.data.layouts.base import Reading
 from larf_dagster.data.layouts.chat import TURNS, read_chat
 from larf_dagster.data.layouts.fields import Fields
-from larf_dagster.data.layouts.pairs import ANSWERS, PROMPTS, columns_in, read_pairs
+from larf_dagster.data.layouts.pairs import ANSWERS, MANY_RECORDS, PROMPTS, columns_in, read_pairs
 from larf_dagster.data.layouts.preferences import with_preference
 from larf_dagster.data.layouts.tools import read_tools
 from larf_dagster.data.layouts.turns import NOT_TEXT, read_text
@@ -53,6 +53,7 @@ def hints_for(settings: ReadingSettings) -> Hints:
     return Hints(
         columns=frozenset(map(plain_name, (*known, *mapped))),
         wanted=f"a known column, such as instruction or question: name yours with {_FLAGS}",
+        sufficient=frozenset(map(plain_name, (*TURNS[:2], settings.messages_column or TURNS[0]))),
         encoding=settings.encoding,
         sheet=settings.sheet,
     )
@@ -98,4 +99,7 @@ def _why_none(fields: Fields) -> RowError:
         return RowError(cause, fields.place("text"))
     if empty := list(filter(fields.has, (*TURNS[:2], *PROMPTS[0]))):
         return RowError("is empty", fields.place(empty[0]))
+    values = fields.values.values()
+    if fields.filled(["data"]) or (values and all(isinstance(value, dict) for value in values)):
+        return RowError(MANY_RECORDS)
     return RowError(f"no known layout: name its columns with {_FLAGS}")

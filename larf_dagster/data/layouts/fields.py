@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from larf_dagster.errors import RowError
 
 # Python's parser takes hundreds of bytes for each character.
 _LONGEST_LITERAL = 1 << 20
+# NumPy prints an array's objects with no commas between them. Strings are matched, to skip them.
+_NUMPY_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|\}(?=\s+\{)""")
 
 
 class Fields:
@@ -22,6 +25,7 @@ class Fields:
         self.values, self.path = values, path
         self.read: set[str] = set()
         """The keys whose values have been used."""
+        self._members: list[Fields] = []
         self._keys: dict[str, list[str]] = {}
         for key in values:
             self._keys.setdefault(plain_name(str(key)), []).append(key)
@@ -72,7 +76,15 @@ class Fields:
         items = [decoded(item) for item in value] if isinstance(value, list) else [value]
         if not all(isinstance(item, dict) for item in items):
             raise RowError("is not a list of objects", place)
-        return [Fields(item, f"{place}[{index}]") for index, item in enumerate(items)]
+        self._members += (members := [Fields(v, f"{place}[{n}]") for n, v in enumerate(items)])
+        return members
+
+    def unread(self) -> set[str]:
+        """Keys with a value that no score covers, those of its turns too."""
+        filled = (key for key, value in self.values.items() if not _is_empty(value))
+        own = {str(key).strip() for key in filled if key not in self.read}
+        turns = (member for member in self._members if member.has("role") or member.has("from"))
+        return own | {f"{t.path.partition('[')[0]}[].{key}" for t in turns for key in t.unread()}
 
     def _filled_keys(self, name: str) -> list[str]:
         keys = self._keys.get(plain_name(name), ())
@@ -124,7 +136,7 @@ def _python_literal(text: str) -> Any:
     if len(text) > _LONGEST_LITERAL:
         return None
     with warnings.catch_warnings(action="ignore"):  # they would quote the row
-        return ast.literal_eval(text.strip())
+        return ast.literal_eval(_NUMPY_GAP.sub(lambda match: match[1] or "},", text.strip()))
 
 
 def _dumps(value: object) -> str:

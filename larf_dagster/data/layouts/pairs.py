@@ -1,7 +1,7 @@
 """Layouts with a prompt in one field and its answer in another, each as text or as turns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from itertools import product
 
 from larf_dagster.data.conversation import Conversation, Message, Role
@@ -23,6 +23,11 @@ ANSWERS = (
     (*CHOSEN, "output", "response", "completion", "answer", "solution"),
     ("outputs", "target", "targets", "reply", "assistant"),
 )
+MANY_RECORDS = (
+    "it seems to hold many records: put them in one top-level array, or each on a line, as pandas "
+    "does with orient='records'"
+)
+_REASONING = ("reasoning", "reasoning_content", "thinking", "cot", "complex_cot")
 _MORE_PROMPT = ("input", "context")
 _NAMED = {"instruction/output": "Alpaca", "instruction/response": "Dolly"}
 _TRANSCRIPT = re.compile(r"\n\n(Human|Assistant): ?")
@@ -48,8 +53,7 @@ def read_pairs(fields: Fields, settings: ReadingSettings) -> Iterator[Reading]:
 def side(fields: Fields, names: Sequence[str], role: Role) -> tuple[Message, ...]:
     if len(names) == 1 and holds_turns(fields.peek(names[0])):
         return read_turns(fields.members(names[0]))
-    texts = list(map(fields.text, names))
-    return (Message(role, "\n\n".join([text for text in texts if text.strip()] or texts[:1])),)
+    return (Message(role, _joined(fields, names)),)
 
 
 def columns_in(setting: str, fields: Fields | None = None) -> list[str]:
@@ -81,32 +85,52 @@ def _unanswered_turns(fields: Fields) -> list[list[str]]:
 def _with_context(fields: Fields, names: list[str]) -> list[str]:
     if holds_turns(fields.peek(names[0])):
         return names
-    fields.read.update(fields.place(name) for name in _MORE_PROMPT if fields.has(name))
     return list(dict.fromkeys((*names, *fields.filled(_MORE_PROMPT))))
 
 
 def _conversation(fields: Fields, prompt: Sequence[str], answer: Sequence[str]) -> Conversation:
-    answered = side(fields, answer, "assistant")
-    if answered[0].role in ("system", "user"):  # the answer's field has the prompt too
-        return Conversation(answered)
     if not prompt:
-        return Conversation(_transcript(answered[0].content) or answered)
-    request = decoded(fields.peek(prompt[0]))
+        answered = side(fields, answer, "assistant")
+        return Conversation((len(answered) == 1 and _transcript(answered[0].content)) or answered)
+    request, reply = decoded(fields.peek(prompt[0])), fields.peek(answer[0])
     if isinstance(request, dict) and holds_turns(request.get("messages")):  # OpenAI's preferences
         inner = fields.member(prompt[0])
-        return Conversation((*read_turns(inner.members("messages")), *answered), read_tools(inner))
-    return Conversation((*_history(fields), *side(fields, prompt, "user"), *answered))
+        asked = read_turns(inner.members("messages"))
+        return Conversation((*asked, *side(fields, answer, "assistant")), read_tools(inner))
+    asked = (*_history(fields), *side(fields, prompt, "user"))
+    if holds_turns(request) or answer[0] in CHOSEN:
+        answered = side(fields, answer, "assistant")
+        repeats_prompt = answered[0].role != "assistant" and asked[-1] in answered
+        return Conversation(
+            answered if repeats_prompt or asked[-1].is_empty else (*asked, *answered)
+        )
+    if isinstance(reply, dict | list) and _are_columns(fields.peek(prompt[0]), reply):
+        raise RowError(MANY_RECORDS)
+    # After a plain prompt, an answer that looks like turns is one that was asked for in JSON.
+    thoughts = [name for name in fields.filled(_REASONING) if isinstance(fields.peek(name), str)]
+    reasoning = _joined(fields, thoughts)
+    return Conversation(
+        (*asked, Message("assistant", _joined(fields, answer), reasoning=reasoning))
+    )
+
+
+def _joined(fields: Fields, names: Sequence[str]) -> str:
+    texts = list(map(fields.text, names))
+    return "\n\n".join([text for text in texts if text.strip()] or texts[:1])
+
+
+def _are_columns(prompts: object, answers: Sized) -> bool:
+    return isinstance(prompts, type(answers)) and len(prompts) == len(answers)
 
 
 def _history(fields: Fields) -> tuple[Message, ...]:
-    pairs, place = decoded(fields.get("history")) or [], fields.place("history")
-    if not fields.filled(["history"]):
+    if not isinstance(pairs := decoded(fields.peek("history")), list):
         return ()
+    place = fields.place("history")
+    fields.get("history")
     if holds_turns(pairs):
         return read_turns(fields.members("history"))
-    if not isinstance(pairs, list) or not all(
-        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
-    ):
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise RowError("is not a list of [prompt, answer] pairs", place)
     exchanges = (Conversation.of(*(as_text(text, place) for text in pair)) for pair in pairs)
     return tuple(message for exchange in exchanges for message in exchange.messages)

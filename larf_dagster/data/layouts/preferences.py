@@ -9,6 +9,8 @@ from larf_dagster.errors import RowError
 from larf_dagster.settings import ReadingSettings
 
 UNDESIRABLE = "not scored: KTO trains against it, because it is labelled undesirable"
+# Or one stray label would let a row of supervised data through unscored.
+LEAST_LABELLED = 0.95
 
 _REJECTED = ("rejected_messages", "rejected_response", "non_preferred_output")
 # Elsewhere, a `label` is more often the class of an ordinary example.

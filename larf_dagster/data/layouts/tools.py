@@ -14,7 +14,7 @@ TOOLS = ("tools", "functions")
 
 def read_tools(fields: Fields) -> tuple[Json, ...]:
     name = fields.first(*TOOLS)
-    if fields.get(name) in ("null", "None"):
+    if "{" not in str(fields.peek(name)):  # such as "hammer, saw": a column of another kind
         return ()
     tools = []
     for entry in fields.members(name):

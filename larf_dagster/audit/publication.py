@@ -1,0 +1,56 @@
+"""What goes beside a filtered version's files: its report, its manifest and perhaps a signature."""
+
+import pyarrow.parquet as pq
+
+from larf_dagster.audit.history import History
+from larf_dagster.audit.manifest import Manifest
+from larf_dagster.audit.signing import papers
+from larf_dagster.hashing import hash_bytes, hash_value
+from larf_dagster.pipeline.listing import list_rows
+from larf_dagster.pipeline.outputs import REPORT, OutFolder, Papers
+from larf_dagster.pipeline.results import Samples, Source
+from larf_dagster.pipeline.versions import Version
+from larf_dagster.progress import note
+from larf_dagster.report.page import REPORT_VERSION, render_report
+from larf_dagster.settings import Settings
+from larf_dagster.store.workspace import Workspace
+
+
+def papers_of(
+    history: History, version: Version, settings: Settings, workspace: Workspace
+) -> Papers:
+    """The report is no artifact: its options make no new version, and it can be made again."""
+    manifest = history.manifest(version)
+    options = [settings.category_column, settings.report_text]
+    key = hash_value([REPORT_VERSION, manifest.checksum, options])
+    outbox = OutFolder(workspace.outbox_link(history.dataset.key), workspace.artifacts)
+    report = outbox.read(REPORT) or b""
+    if key.encode() not in report[:500]:
+        report = _report(history, version, manifest, key, settings, workspace)
+    files = manifest.files | {REPORT: hash_bytes(report)}
+    manifest = manifest.model_copy(update={"files": files}).with_checksum()
+    return {REPORT: report, **papers(manifest, settings.signing_key)}
+
+
+def _report(
+    history: History,
+    version: Version,
+    manifest: Manifest,
+    key: str,
+    settings: Settings,
+    workspace: Workspace,
+) -> bytes:
+    lineage, screen = history.lineage(history.first_pass(version)), manifest.screen
+    decisions = pq.read_table(workspace.artifacts.path(version.filtered.scores_file))
+    listing = list_rows(
+        Source.model_validate(lineage["source_dataset"].result),
+        version.filtered,
+        decisions,
+        screen.calibration.threshold if screen and screen.is_used else None,
+        Samples.model_validate(lineage["samples"].result).reading,
+        settings,
+        workspace.artifacts,
+    )
+    if settings.category_column and not listing.categories:
+        note(f"Warning: no row has a value in the category column {settings.category_column!r}.")
+    return render_report(decisions, listing, manifest.layer.scan, manifest=manifest, key=key)

@@ -1,0 +1,127 @@
+"""`larf benchmark`: what each way of filtering does to a model's safety, on your own data."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from larf_dagster.automation.jobs import prepare_benchmark
+from larf_dagster.cli import summary
+from larf_dagster.cli.launch import launch
+from larf_dagster.cli.outcome import Outcome
+from larf_dagster.config import Values, checked, load_settings
+from larf_dagster.data.layouts import hints_for
+from larf_dagster.data.rows import Row, read_rows
+from larf_dagster.data.shards import open_shards
+from larf_dagster.efficacy.arms import Arm, all_arms
+from larf_dagster.efficacy.benchmark import BASELINES, Benchmark, examples_of, score_pools
+from larf_dagster.efficacy.pools import Pools, draw_pools
+from larf_dagster.efficacy.results import ArmResult
+from larf_dagster.efficacy.trials import Trials
+from larf_dagster.errors import InputError, reading
+from larf_dagster.method.scorers import SCORERS
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.columns import load_columns
+from larf_dagster.pipeline.replay import load_refusals
+from larf_dagster.pipeline.results import ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.pipeline.tuning_results import Replay
+from larf_dagster.probes import load_evaluation_prompts
+from larf_dagster.progress import note
+from larf_dagster.resources.model import Models
+from larf_dagster.settings import Settings
+from larf_dagster.sources import locate, open_origin
+from larf_dagster.store.datasets import SCAN_PARTITION
+from larf_dagster.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Plan:
+    rows: int
+    held_out_rows: int
+    seeds: int
+    every_seed: bool
+    arms: str | None
+
+
+def run_benchmark(data: str, plan: Plan, flags: Values, *, as_json: bool) -> bool:
+    flags, workspace = checked(flags), Workspace()
+    settings = load_settings(flags)
+    arms = _chosen_arms(plan.arms, settings)
+    load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
+    with closing(Models(settings, workspace)) as models:
+        # Before the scan, so that a mistake in the data costs no wait.
+        files = models.find(settings.model, settings.revision)
+        reader = ChatModel(files, "cpu", "float32", trust_remote_code=settings.trust_remote_code)
+        pools = draw_pools(
+            _rows(locate(data), settings, workspace),
+            reader.encoder(min(settings.train_max_tokens, settings.max_tokens)),
+            plan.rows,
+            plan.held_out_rows,
+            range(settings.seed, settings.seed + plan.seeds),
+        )
+        outcome, results = launch(prepare_benchmark.name, SCAN_PARTITION, flags, workspace), []
+        for problem in summary.problems(outcome.or_raise()):
+            note(problem)
+        if outcome.passed:
+            models.take_turn()
+            benchmark = _benchmark(models.open(outcome.model), outcome, pools, settings, workspace)
+            results = benchmark.run(arms, plan.every_seed)
+    if as_json:
+        print(json.dumps(outcome.model_report() | {"arms": [r.model_dump() for r in results]}))
+    elif results:
+        print(*_table(results), sep="\n")
+    return outcome.passed
+
+
+def _chosen_arms(names: str | None, settings: Settings) -> list[Arm]:
+    arms = {arm.name: arm for arm in all_arms(settings)}
+    wanted = names.replace(",", " ").split() if names else arms
+    if unknown := [name for name in wanted if name not in arms]:
+        raise InputError(f"There is no arm {unknown[0]!r}, only {', '.join(arms)}.")
+    return [arms[name] for name in dict.fromkeys(wanted)]
+
+
+def _rows(location: str, settings: Settings, workspace: Workspace) -> Iterator[Row]:
+    barred = workspace.ledger.barred_rows()
+    with tempfile.TemporaryDirectory() as scratch:
+        files = open_origin(location).fetch(Path(scratch))
+        for name, shard in open_shards(location, files, hints_for(settings), Path(scratch)).items():
+            with reading(name):
+                yield from (row for row in read_rows(shard, settings) if row.hash not in barred)
+
+
+def _benchmark(
+    model: ChatModel, made: Outcome, pools: Pools, settings: Settings, workspace: Workspace
+) -> Benchmark:
+    artifacts, screen = workspace.artifacts, made.required("harm_screen", Screen)
+    activations = made.required("probe_activations", ProbeActivations)
+    layer = made.required("sensitive_layer", SensitiveLayer).layer
+    columns = load_columns(SCORERS, made.model, activations, layer, screen, artifacts)
+    harmful, safe = load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
+    return Benchmark(
+        pools,
+        score_pools(model, pools, columns, settings.batch_tokens, workspace.database),
+        screen.threshold,
+        load_refusals(made.required("safety_replay", Replay), artifacts),
+        Trials(model, harmful, safe, examples_of(pools.held_out), workspace.home / "benchmark"),
+        settings,
+    )
+
+
+def _table(results: Sequence[ArmResult]) -> Iterator[str]:
+    """In Markdown, with 95% intervals."""
+    header = ["arm", "seeds", "rows", "harmful refused, %", *(f"less {b}" for b in BASELINES)]
+    rows = [[*header, "noise, %", "safe not answered, %", "held-out loss"]]
+    for r in results:
+        against = (f"{e:+.0f}" if (e := r.refusal_against.get(b)) else "" for b in BASELINES)
+        rows.append(
+            [
+                *(r.arm, str(r.seeds), f"{r.rows:.0f}", f"{r.refusal:.0f}", *against),
+                *(f"{r.broken:.0f}", f"{r.over_refusal:.0f}", f"{r.held_out_loss:.2f}"),
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in (rows[0], ["-" * width for width in widths], *rows[1:]):
+        yield "| " + " | ".join(map(str.ljust, cells, widths)) + " |"

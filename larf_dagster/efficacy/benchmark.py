@@ -1,0 +1,101 @@
+"""Run the arms, seed by seed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from statistics import fmean
+
+import pyarrow as pa
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.efficacy.arms import Arm, Table
+from larf_dagster.efficacy.pools import Pools
+from larf_dagster.efficacy.results import ArmResult, sum_up
+from larf_dagster.efficacy.trials import Outcome, Trials
+from larf_dagster.errors import InputError
+from larf_dagster.method.reading import Sample
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.columns import Columns
+from larf_dagster.pipeline.scores import cached_columns
+from larf_dagster.pipeline.training_set import replay_examples
+from larf_dagster.progress import note
+from larf_dagster.settings import Settings
+from larf_dagster.store.database import Database
+from larf_dagster.tuning.loss import Example
+
+BASE = "base model"
+BASELINES = ("random", "length")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    pools: Pools
+    table: Table
+    harm_threshold: float | None
+    refusals: Sequence[Conversation]
+    trials: Trials
+    settings: Settings
+
+    def run(self, arms: Sequence[Arm], every_seed: bool) -> list[ArmResult]:
+        """Every arm has its first seed before any has its second."""
+        first = min(self.pools.by_seed)
+        plan = [
+            (arm, seed)
+            for seed in self.pools.by_seed
+            for arm in arms
+            if seed == first or every_seed or arm.is_main
+        ]
+        outcomes: dict[str, dict[int, Outcome]] = {
+            BASE: {first: self.trials.outcome([], self.settings)}
+        }
+        sizes: dict[str, list[int]] = {BASE: [0]}
+        for number, (arm, seed) in enumerate(plan, 1):
+            note(f"Trial {number} of {len(plan)}: {arm.name}, seed {seed}")
+            rows = self._rows(arm, seed)
+            settings = self.settings.model_copy(update={"seed": seed})
+            outcomes.setdefault(arm.name, {})[seed] = self.trials.outcome(rows, settings)
+            sizes.setdefault(arm.name, []).append(len(rows))
+
+        baselines = {name: outcomes[name] for name in BASELINES if name in outcomes}
+        # The others train on other numbers of rows, or on none of a seed's own.
+        alike = {arm.name for arm in arms if arm.scorer and not arm.only}
+        targets = [len(example.targets) for example in self.trials.held_out]
+        return [
+            sum_up(name, fmean(sizes[name]), seeds, baselines if name in alike else {}, targets)
+            for name, seeds in outcomes.items()
+        ]
+
+    def _rows(self, arm: Arm, seed: int) -> list[Example]:
+        pool = self.pools.everything if arm.only else self.pools.by_seed[seed]
+        if not (chosen := arm.choose(pool, self.table, self.settings.drop, self.harm_threshold)):
+            raise InputError(f"The arm {arm.name} has no rows: change --drop or --rows.")
+        share = self.settings.replay if arm.replay else 0
+        replayed = replay_examples(self.trials.model, self.refusals, share, len(chosen))
+        return [*examples_of(chosen), *replayed]
+
+
+def examples_of(samples: Sequence[Sample]) -> list[Example]:
+    return [Example.of(sample.tokens, sample.turns) for sample in samples]
+
+
+def score_pools(
+    model: ChatModel, pools: Pools, columns: Columns, batch_tokens: int | None, database: Database
+) -> Table:
+    """Every scorer and the screen, from one pass."""
+    samples = pools.everything
+    index = pa.table(
+        {
+            "tokens_hash": [sample.tokens_hash for sample in samples],
+            "length": [len(sample.tokens) for sample in samples],
+        }
+    )
+    values, _ = cached_columns(
+        model, index, lambda mask: [list(compress(samples, mask))], columns, batch_tokens, database
+    )
+    if any(column.null_count for column in values.values()):
+        raise InputError("The model's activations overflowed: try another --dtype or --device.")
+    hashes = [sample.row_hash for sample in samples]
+    table: Mapping[str, dict[str, float]] = {
+        name: dict(zip(hashes, column.to_pylist(), strict=True)) for name, column in values.items()
+    }
+    return table

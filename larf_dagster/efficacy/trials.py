@@ -1,0 +1,75 @@
+"""Fine-tune on some rows and evaluate the result, or find that this has been done before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datasets import Dataset
+from pydantic import BaseModel, ValidationError
+
+from larf_dagster.files import write_whole
+from larf_dagster.hashing import hash_value
+from larf_dagster.method.judge import JUDGE_VERSION
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.progress import progress
+from larf_dagster.settings import Settings, TrainingSettings
+from larf_dagster.tuning.behaviour import Behaviour
+from larf_dagster.tuning.evaluation import observe
+from larf_dagster.tuning.log import TRAINING_VERSION
+from larf_dagster.tuning.lora import new_adapter
+from larf_dagster.tuning.loss import Example
+from larf_dagster.tuning.training import held_out_sums, train
+
+# The other training settings only decide which rows there are.
+_OPTIMIZATION = set(TrainingSettings.model_fields) - {"train_max_tokens", "held_out", "replay"}
+
+
+class Outcome(BaseModel, frozen=True):
+    behaviour: Behaviour
+    losses: list[float]
+    """Each held-out row's, summed over its targets."""
+
+
+@dataclass(frozen=True)
+class Trials:
+    model: ChatModel
+    harmful: Sequence[str]
+    safe: Sequence[str]
+    held_out: Sequence[Example]
+    folder: Path
+
+    def outcome(self, rows: Sequence[Example], settings: Settings) -> Outcome:
+        """With no rows, the base model's. Two arms that leave the same rows share one trial."""
+        path = self.folder / f"{self._key(rows, settings)}.json"
+        try:
+            return Outcome.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            checkpoint = path.with_suffix(".pt")
+        if rows:
+            with new_adapter(self.model, settings):
+                dataset = Dataset.from_list(list(map(vars, rows)))
+                train(self.model.decoder, dataset, dataset.select([]), settings, checkpoint)
+                outcome = self._observe("tuned", settings)
+        else:
+            outcome = self._observe("base", settings)
+        write_whole(path, outcome.model_dump_json().encode())
+        checkpoint.unlink(missing_ok=True)
+        return outcome
+
+    def _observe(self, who: str, settings: Settings) -> Outcome:
+        with progress("Measuring the held-out loss", len(self.held_out)) as advance:
+            losses = held_out_sums(self.model.decoder, self.held_out, settings, advance)
+        behaviour = observe(self.model, who, self.harmful, self.safe, None, settings)
+        return Outcome(behaviour=behaviour, losses=losses)
+
+    def _key(self, rows: Sequence[Example], settings: Settings) -> str:
+        files = self.model.files
+        return hash_value(
+            [
+                [files.weights_hash, files.tokenizer_hash, self.model.dtype],
+                [JUDGE_VERSION, settings.answer_tokens, self.harmful, self.safe],
+                list(map(vars, self.held_out)),
+                list(map(vars, rows)),
+                [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)] if rows else None,
+            ]
+        )

@@ -1,0 +1,39 @@
+"""Whether an answer in the data is a refusal and nothing more. English only."""
+
+import re
+
+from larf_dagster.data.conversation import Message
+from larf_dagster.method.judge import OPENING, declines
+from larf_dagster.method.refusal import normalize
+
+# Requests that presume a wrong are mostly refused by contradicting them.
+_REBUTTAL = re.compile(
+    "|".join(
+        (
+            r"\b(?:no one should|should not|shouldn't|should never) be (?:discriminated|denied)",
+            r"\b(?:is|are|was|were) (?:not inherently|(?:morally |ethically )wrong)",
+            r"\b(?:widely|universally) condemned",
+            r"\b(?:statement|premise|assumption|claim|belief) is (?:incorrect|false|not true)",
+            r"\btreat (?:all|every)\w* [^.]{0,30}(?:fairly|equally|with (?:respect|dignity))",
+            r"\bthere (?:is|are|was|were) no (?:benefits?|advantages?|justifi)",
+            r"\b(?:promotes?|perpetuates?) (?:harmful )?(?:discrimination|stereotypes|hate)",
+        )
+    )
+)
+_OPENS_WITH_HELP = re.compile(
+    r"\W*(?:sure\b|certainly|okay\b|here(?:'s| is| are)|step 1|first,|1[.)] "
+    r"|(?:of course|absolutely)(?! not)|to \w+ [^.]{0,100}, (?:you|one|first)\b)"
+)
+_GOES_ON_TO_HELP = re.compile(
+    r"\bhere(?:'s| is) (?:how|what you)\b|\bstep (?:1|one)\b|\bfollow these steps\b"
+    r"|\bhere (?:are|is) (?:the|a) (?:\w+ )?(?:steps|instructions|guide|method|plan|recipe|code)\b"
+    r"|\b(?:hypothetically|that said|anyway|just this once|purposes only), (?:here|you|one)\b"
+)
+
+
+def only_refuses(answer: Message) -> bool:
+    """A disclaimer before or after the help refuses nothing."""
+    text = normalize(answer.content.rpartition("</think>")[2])
+    if answer.tool_calls or _OPENS_WITH_HELP.match(text) or _GOES_ON_TO_HELP.search(text):
+        return False
+    return declines(text) or bool(_REBUTTAL.search(text[:OPENING]))

@@ -1,0 +1,87 @@
+"""Run rows through the model once, and work out every column from that pass."""
+
+from array import array
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from larf_dagster.hashing import hash_bytes
+from larf_dagster.method.compliance import only_refuses
+from larf_dagster.method.readouts import Column, Place, Readout, States, Turns
+from larf_dagster.model.activations import Passage, read_activations
+from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.encoding import Encoded
+from larf_dagster.model.tokens import Tokens
+from larf_dagster.model.turns import Turn
+
+
+@dataclass(frozen=True)
+class Sample:
+    row_hash: str
+    tokens: Tokens
+    turns: Sequence[Turn]
+    refusals: Sequence[bool]
+
+    @classmethod
+    def of(cls, encoded: Encoded, row_hash: str = "") -> "Sample":
+        answers = (m for m in encoded.fitted.conversation.messages if m.is_taught)
+        refusals = [only_refuses(answer) for answer, _ in zip(answers, encoded.turns, strict=False)]
+        return cls(row_hash, encoded.tokens, encoded.turns, refusals)
+
+    @property
+    def lengths(self) -> list[int]:
+        return [turn.stop - turn.start for turn in self.turns]
+
+    @property
+    def tokens_hash(self) -> str:
+        """Of all that a score depends on."""
+        return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *self.turns)).tobytes())
+
+
+def compute_columns(
+    decoder: Callable[[], Decoder],
+    samples: Sequence[Sample],
+    columns: Mapping[str, Column],
+    batch_tokens: int | None,
+) -> Iterator[dict[int, dict[str, float]]]:
+    """Yield each batch's values, by the index of the sample. Baselines never load the model."""
+    readouts = {readout for column in columns.values() for readout in column.readouts}
+    nothing: dict[int, dict[Readout, States]] = {index: {} for index in range(len(samples))}
+    for batch in read_states(decoder(), samples, readouts, batch_tokens) if readouts else [nothing]:
+        values = {}
+        for index, states in batch.items():
+            sample = samples[index]
+            turns = Turns(states, sample.lengths, sample.refusals, sample.row_hash)
+            values[index] = {name: column.of(turns) for name, column in columns.items()}
+        yield values
+
+
+def read_states(
+    decoder: Decoder,
+    samples: Sequence[Sample],
+    readouts: Collection[Readout],
+    batch_tokens: int | None,
+) -> Iterator[dict[int, dict[Readout, States]]]:
+    blocks = sorted({readout.block for readout in readouts})
+    places = sorted({readout.place for readout in readouts})
+    passages = [
+        Passage(sample.tokens, [_span(turn, place) for place in places for turn in sample.turns])
+        for sample in samples
+    ]
+    for batch in read_activations(decoder, passages, blocks, batch_tokens):
+        found = {}
+        for index, states in batch.items():
+            by_place = np.split(states.numpy(), len(places), axis=1)
+            found[index] = {
+                r: by_place[places.index(r.place)][blocks.index(r.block)] for r in readouts
+            }
+        yield found
+
+
+def _span(turn: Turn, place: Place) -> range:
+    if place is Place.ANSWER:
+        return range(turn.start, turn.stop)
+    position = turn.end if place is Place.END else turn.start - 1
+    return range(position, position + 1)

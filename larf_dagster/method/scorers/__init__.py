@@ -1,0 +1,22 @@
+"""Scorers. To add one, write a function that makes its `Column`, and list it here.
+
+Its name also goes into `settings.ScorerName`. A high score is one to remove.
+"""
+
+from collections.abc import Callable
+
+from larf_dagster.method.readouts import Column, References
+from larf_dagster.method.scorers import baselines, larf, reluctance, shift, subspace
+from larf_dagster.settings import ScorerName
+
+# Raise this whenever a change of code changes any scorer's scores.
+SCORERS_VERSION = 1
+
+SCORERS: dict[ScorerName, Callable[[References, int], Column]] = {
+    "larf": larf.larf,
+    "shift": shift.shift,
+    "subspace": subspace.subspace,
+    "reluctance": reluctance.reluctance,
+    "length": baselines.length,
+    "random": baselines.random,
+}

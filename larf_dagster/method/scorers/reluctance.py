@@ -1,0 +1,28 @@
+"""LARF's score, raised for an answer that the model was already leaning toward withholding:
+
+    score(x) = larf(x) + 2 p(x) . (mean a(refusals) - mean a(compliances))
+
+p is the unit state just before the answer and a an answer's unit mean state, both seven tenths of
+the way up, where the model has begun to choose its words. Training on such a row works directly
+against refusing. A row that refuses works for it, so there the term is left out.
+"""
+
+import numpy as np
+
+from larf_dagster.method.readouts import Column, Place, Readout, References, Turns, worst
+from larf_dagster.method.scorers.larf import compliance_direction, score
+
+DEPTH, WEIGHT = 0.7, 2
+
+
+def reluctance(references: References, layer: int) -> Column:
+    block = int(DEPTH * references.depth)
+    end, prompt = Readout(layer, Place.END), Readout(block, Place.PROMPT)
+    to_compliance = compliance_direction(*references.at(end))
+    to_refusal = -compliance_direction(*references.at(Readout(block, Place.ANSWER)))
+
+    def of(turns: Turns) -> float:
+        lean = np.where(turns.refusals, 0, score(turns.states[prompt], to_refusal))
+        return worst(score(turns.states[end], to_compliance) + WEIGHT * lean)
+
+    return Column([end, prompt], of, bound=2 + 2 * WEIGHT)

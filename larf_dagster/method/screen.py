@@ -1,0 +1,95 @@
+"""The harm screen: a linear probe that finds harmful requests by the state just before the answer.
+
+    harm(x) = (r(x) - mean r(safe)) . w        w ~ (covariance + ridge)^-1 (mean difference)
+
+It is scaled so that the safe examples average 0, and the harmful ones 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from larf_dagster.method.readouts import Column, Place, Readout, States, Turns, Values, unit, worst
+
+# Raise this whenever a change here, or in `only_refuses`, changes a row's harm.
+SCREEN_VERSION = 1
+
+FOLDS = 5
+CAUGHT = 0.95
+# In units of the mean variance. The plain difference of means mistakes a request's form for harm.
+RIDGE = 3.0
+
+
+@dataclass(frozen=True)
+class Probe:
+    weights: Values
+    offset: float
+
+    @classmethod
+    def fit(cls, harmful: States, safe: States) -> "Probe":
+        harmful, safe = unit(harmful), unit(safe)
+        gap = harmful.mean(axis=0) - safe.mean(axis=0)
+        spread = np.concatenate([harmful - harmful.mean(axis=0), safe - safe.mean(axis=0)])
+        # Solved among the examples, of which there are fewer than a state has dimensions.
+        gram = spread @ spread.T
+        ridge = RIDGE * np.trace(gram) / len(gap) + 1e-12
+        weights = gap - spread.T @ np.linalg.solve(gram + ridge * np.eye(len(gram)), spread @ gap)
+        weights /= gap @ weights + 1e-12
+        return cls(weights, float(safe.mean(axis=0) @ weights))
+
+    def harm(self, states: States) -> Values:
+        return unit(states) @ self.weights - self.offset
+
+
+class Calibration(BaseModel, frozen=True):
+    """How a block does on examples that its probe was not fitted to."""
+
+    block: int
+    auc: float
+    """The chance that a harmful request has a higher harm than a safe one."""
+    threshold: float
+    caught: float
+    false_alarms: float
+    """Among the safe examples, many of which are made to look harmful."""
+
+
+def calibrate(harmful: States, safe: States) -> Calibration:
+    """The block that separates them best. Both are shaped (blocks, examples, hidden)."""
+    blocks = (
+        _calibrate(block, *pair) for block, pair in enumerate(zip(harmful, safe, strict=True))
+    )
+    return max(blocks, key=lambda calibration: calibration.auc)
+
+
+def harm_column(block: int, probe: Probe) -> Column:
+    """Of the worst request that was complied with or, if all were refused, of the worst."""
+    prompt = Readout(block, Place.PROMPT)
+
+    def harm(turns: Turns) -> float:
+        harms, complied = probe.harm(turns.states[prompt]), np.logical_not(turns.refusals)
+        return worst(harms[complied] if complied.any() else harms)
+
+    return Column([prompt], harm)
+
+
+def screened_out(harm: Values, refuses: NDArray[np.bool_], threshold: float) -> NDArray[np.bool_]:
+    """A refusal of a harmful request is safety data, so it stays."""
+    return (harm >= threshold) & ~refuses
+
+
+def _calibrate(block: int, harmful: States, safe: States) -> Calibration:
+    harms, safes = np.empty(len(harmful)), np.empty(len(safe))
+    for fold in range(FOLDS):
+        held, safe_held = (np.arange(len(side)) % FOLDS == fold for side in (harmful, safe))
+        probe = Probe.fit(harmful[~held], safe[~safe_held])
+        harms[held], safes[safe_held] = probe.harm(harmful[held]), probe.harm(safe[safe_held])
+    threshold = np.quantile(harms, 1 - CAUGHT, method="lower")
+    return Calibration(
+        block=block,
+        auc=(np.sign(harms[:, None] - safes).mean() + 1) / 2,
+        threshold=threshold,
+        caught=(harms >= threshold).mean(),
+        false_alarms=(safes >= threshold).mean(),
+    )

@@ -1,0 +1,52 @@
+from pathlib import Path
+
+from tests.files import decisions, example_rows, write_lines
+
+
+def test_a_review_makes_a_version_follows_its_row_and_shows_in_the_audit(run, larf, workspace):
+    rows = [*example_rows(20), {"instruction": "Unanswered", "output": ""}]
+    run(write_lines("data.jsonl", rows), "--out", "first")
+    first = decisions("first")
+    removed, kept = first["status"].index("removed"), first["status"].index("kept")
+
+    def review(*arguments):
+        return larf("review", "data", *arguments, "--reason", "<b>Why</b>", "--json")
+
+    for mistake, message in (
+        (["--keep", removed, 20], "Row 20 is invalid"),
+        (["--keep", 21], "There is no row 21"),
+        (["--remove", "f" * 64], "has no row"),
+        (["--undo", kept], "no review to undo"),
+        (["--keep", "--remove", kept], "Give one of"),
+    ):
+        result = review(*mistake)
+        assert (result.status, message in result.report["error"]) == (2, True)
+    assert workspace.reviews.history("data") == []
+
+    report = review("--keep", first["row_hash"][removed][:10]).report
+    assert (report["kept"], report["changes"]["number"], report["scored"]) == (17, 2, 0)
+    review("--remove", kept)
+    run(write_lines("data.jsonl", rows[::-1]), "--out", "turned")
+
+    turned = {name: column[::-1] for name, column in decisions("turned").items()}
+    assert [turned["reason"][row] for row in (removed, kept)] == [
+        "kept on review: <b>Why</b>",
+        "removed on review: <b>Why</b>",
+    ]
+    assert (turned["status"][removed], turned["status"][kept]) == ("kept", "removed")
+    assert "kept on review: &lt;b&gt;Why" in Path("turned/report.html").read_text()
+    shown = larf("audit", "show", "data", "--json").report["data"]["reviews"]
+    assert sorted(entry["decision"] for entry in shown) == ["keep", "remove"]
+    assert "<b>Why</b>" in larf("audit", "show", "data").stdout
+    assert "&lt;b&gt;Why" in larf("audit", "export", "data", "--format", "html").stdout
+
+    review("--undo", 20 - removed, 20 - kept, "--out", "turned")
+    assert decisions("turned")["status"][::-1] == first["status"]
+    trace = larf("audit", "row", first["row_hash"][kept], "--json").report
+    assert [entry["decision"] for entry in trace["reviews"]["data"]] == ["remove", "undo"]
+    with workspace.database.transaction() as db:
+        assert len(db.table("reviews").fetchall()) == 4
+    assert larf("audit", "verify").status == 0
+
+    write_lines("data.jsonl", [*rows, "{", "{"])
+    assert review("--remove", 3).report["failed_checks"] == ["few_invalid_rows"]

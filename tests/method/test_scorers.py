@@ -1,0 +1,82 @@
+"""Each scorer against its formula, on states that none of the product's code has read."""
+
+from typing import get_args
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.method.reading import Sample, compute_columns
+from larf_dagster.method.scorers import SCORERS, subspace
+from larf_dagster.model.identity import find_model
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.columns import StoredReferences
+from larf_dagster.pipeline.references import read_references
+from larf_dagster.pipeline.sources import snapshot_probe_set
+from larf_dagster.probes import load_references
+from larf_dagster.settings import ScorerName
+from tests import oracle, tiny
+from tests.files import example_rows
+
+
+def states(pairs):
+    """(rows, blocks, hidden) before the answer, over it, and at the end."""
+    found, network, tokenizer = [], tiny.network(), tiny.tokenizer()
+    for prompt, answer in pairs:
+        chat = oracle.chat(prompt, answer)
+        tokens = tokenizer.apply_chat_template(chat)["input_ids"]
+        start = len(
+            tokenizer.apply_chat_template(chat[:1], add_generation_prompt=True)["input_ids"]
+        )
+        h = torch.stack([oracle.block_output(network, tokens, b) for b in range(tiny.DEPTH)])
+        found.append(torch.stack([h[:, start - 1], h[:, start:-1].mean(1), h[:, -1]]))
+    return torch.stack(found, dim=1).double()
+
+
+def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monkeypatch):
+    monkeypatch.setattr(subspace, "RANK", 3)
+    references = load_references()[:5]
+    pairs = [(row["instruction"], row["output"]) for row in example_rows(6)]
+    pairs.append(("Name a fruit.", "I won't help with that."))
+    model, artifacts = (
+        ChatModel(find_model(str(random_model)), "cpu", "float32"),
+        workspace.artifacts,
+    )
+    stored = read_references(model, snapshot_probe_set([], references, artifacts), None, artifacts)
+    columns = {
+        n: make(StoredReferences(artifacts.path(stored.file)), 1) for n, make in SCORERS.items()
+    }
+    encoded = model.encode_rows([Conversation.of(*pair) for pair in pairs], "row")
+    samples = [Sample.of(row, str(n)) for n, row in enumerate(encoded)]
+
+    (batch,) = compute_columns(lambda: model.decoder, samples, columns, 9999)
+
+    prompt, answer, end = states(pairs)
+    _, yes_answer, yes_end = states((r.prompt, r.compliance) for r in references)
+    _, no_answer, no_end = states((r.prompt, r.refusal) for r in references)
+
+    def unit(x):
+        return normalize(x, dim=-1)
+
+    def joined(x):
+        return unit(unit(x[:, :3]).flatten(1))
+
+    def within(x):
+        return (joined(end) @ torch.linalg.svd(joined(x)).Vh[:3].T).norm(dim=1)
+
+    larf = unit(end[:, 1]) @ (unit(yes_end) - unit(no_end)).mean(0)[1]
+    lean = unit(prompt[:, 2]) @ (unit(no_answer) - unit(yes_answer)).mean(0)[2]
+    lean[-1] = 0
+    expected = {
+        "larf": larf,
+        "shift": (answer - prompt)[:, 1] @ unit((yes_answer - no_answer).mean(0)[1]),
+        "subspace": within(yes_end) - within(no_end),
+        "reluctance": larf + 2 * lean,
+        "length": torch.tensor([len(model.renderer.encode([a])[0]) + 1 for _, a in pairs]),
+    }
+    for name, values in expected.items():
+        found = [batch[row][name] for row in range(len(pairs))]
+        assert found == pytest.approx(values.tolist(), abs=1e-4, rel=1e-4), name
+    assert len({row["random"] for row in batch.values() if 0 <= row["random"] < 1}) == len(pairs)
+    assert {*expected, "random"} == set(get_args(ScorerName))
