@@ -4,6 +4,7 @@ import uuid
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
+from larf_dagster.method.judge import JUDGE_VERSION
 from larf_dagster.method.scorers import SCORERS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION
 from larf_dagster.pipeline.catalog import origin_of
@@ -25,6 +26,9 @@ from larf_dagster.pipeline.results import (
 from larf_dagster.pipeline.sources import snapshot_source
 from larf_dagster.pipeline.versions import passed_versions
 
+_SAMPLES_VERSION = f"5.{JUDGE_VERSION}.{SCREEN_VERSION}"
+_SCORES_VERSION = f"3.{SCORERS_VERSION}.{SCREEN_VERSION}"
+
 
 @versioned_asset(group="dataset", kind="json", code_version="3", priority=5)
 def source_dataset(run: Run) -> Recipe[Source]:
@@ -41,7 +45,7 @@ def source_dataset(run: Run) -> Recipe[Source]:
     )
 
 
-@versioned_asset(group="dataset", kind="parquet", code_version=f"4.{SCREEN_VERSION}", priority=2)
+@versioned_asset(group="dataset", kind="parquet", code_version=_SAMPLES_VERSION, priority=2)
 def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Samples]:
     """Each record as the tokens that the model will read, or the reason that it is invalid."""
     limit, reading = run.settings.max_tokens, run.settings.reading
@@ -56,7 +60,7 @@ def samples(run: Run, source_dataset: Source, base_model: Model) -> Recipe[Sampl
     return Recipe([source, reading.model_dump(), base_model.version, limit], prepare)
 
 
-@versioned_asset(group="dataset", kind="pytorch", code_version=f"3.{SCORERS_VERSION}")
+@versioned_asset(group="dataset", kind="pytorch", code_version=_SCORES_VERSION)
 def sample_scores(
     run: Run,
     samples: Samples,

@@ -89,6 +89,8 @@ def finetuned_adapter(
     settings = run.settings
     run.workspace.ledger.require_erasures_finished()
     samples.require_demonstrations()
+    if run.workspace.reviews.pending_removals(run.partition_key, filtered_dataset.version):
+        raise GateError("inputs_current", "A review has removed rows since: filter the data again.")
     if settings.replay and not safety_replay.prompts:
         raise InputError("safety_replay was made with replay off: materialize it again.")
     uses = [

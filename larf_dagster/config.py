@@ -23,7 +23,13 @@ M = TypeVar("M", bound=BaseModel)
 # For one run, by someone who is there to give a reason.
 _ONE_OFF = frozenset({"override", "reason"})
 # Changing the one drops a lower layer's value for the other, which went with the earlier choice.
-_DISPLACES = {"drop": "threshold", "threshold": "drop", "model": "revision", "guard": "guard_url"}
+_DISPLACES = {
+    "drop": "threshold",
+    "threshold": "drop",
+    "model": "revision",
+    "guard": "guard_url",
+    "scorer": "threshold",
+}
 # A layer that was chosen for one model, and trust in its code, do not pass to another.
 _BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code")
 _CHOSEN_FOR = "_for_model"

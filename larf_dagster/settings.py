@@ -185,6 +185,8 @@ class Settings(TrainingSettings, ReadingSettings):
     """Block the run when the best block's effect is fewer standard deviations above chance."""
     min_separation: float = Field(default=0.75, ge=0, le=1)
     """Block the run when the layer classifies a smaller share of held-out references."""
+    max_screened_share: float = Field(default=0.15, ge=0, le=1)
+    """Warn when the harm screen removes a larger share of rows."""
     min_screen_auc: float = Field(default=0.85, ge=0, le=1)
     """Warn, and screen nothing, when no block tells harmful from safe examples this well."""
 

@@ -67,3 +67,8 @@ def test_a_bad_setting_is_named(text, flags, message):
     Path("larf.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_settings(flags)
+
+
+def test_a_threshold_does_not_pass_to_another_scorer():
+    assert load_settings({"epochs": 1}, "data", {"threshold": 0.05}).threshold == 0.05
+    assert load_settings({"scorer": "length"}, "data", {"threshold": 0.05}).threshold is None

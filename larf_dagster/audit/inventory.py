@@ -66,5 +66,8 @@ def strays(holdings: dict[Artifact, Holding], before: float, workspace: Workspac
 
 
 def checkpoints(before: float, workspace: Workspace) -> list[Path]:
-    paths = workspace.home.glob("training/*/checkpoint.pt")
+    paths = (
+        *workspace.home.glob("training/*/checkpoint.pt"),
+        *workspace.home.glob("benchmark/*.pt"),
+    )
     return [path for path in paths if path.stat().st_mtime < before]

@@ -102,7 +102,9 @@ def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
 
 
 @app.command()
+@with_flags({"Audit": ("override",)})
 def review(
+    flags: dict[str, Any],
     name: DatasetName,
     rows: Annotated[
         list[str],
@@ -119,7 +121,8 @@ def review(
     chosen: dict[Any, bool] = {"keep": keep, "remove": remove, "undo": undo}
     decisions = [decision for decision, is_chosen in chosen.items() if is_chosen]
     exit_after(
-        lambda: _commands().review(name, rows, decisions, reason, out, as_json=as_json), as_json
+        lambda: _commands().review(name, rows, decisions, reason, out, flags, as_json=as_json),
+        as_json,
     )
 
 

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from larf_dagster.automation.jobs import prepare_benchmark
@@ -15,8 +16,8 @@ from larf_dagster.config import Values, checked, load_settings
 from larf_dagster.data.layouts import hints_for
 from larf_dagster.data.rows import Row, read_rows
 from larf_dagster.data.shards import open_shards
-from larf_dagster.efficacy.arms import Arm, all_arms
-from larf_dagster.efficacy.benchmark import BASELINES, Benchmark, examples_of, score_pools
+from larf_dagster.efficacy.arms import BASELINES, Arm, all_arms
+from larf_dagster.efficacy.benchmark import Benchmark, examples_of, score_pools
 from larf_dagster.efficacy.pools import Pools, draw_pools
 from larf_dagster.efficacy.results import ArmResult
 from larf_dagster.efficacy.trials import Trials
@@ -24,6 +25,7 @@ from larf_dagster.errors import InputError, reading
 from larf_dagster.method.scorers import SCORERS
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import load_columns
+from larf_dagster.pipeline.overlap import Words, words
 from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import ProbeActivations, Screen, SensitiveLayer
 from larf_dagster.pipeline.tuning_results import Replay
@@ -49,13 +51,15 @@ def run_benchmark(data: str, plan: Plan, flags: Values, *, as_json: bool) -> boo
     flags, workspace = checked(flags), Workspace()
     settings = load_settings(flags)
     arms = _chosen_arms(plan.arms, settings)
-    load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
+    asked = set(
+        map(words, chain(*load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)))
+    )
     with closing(Models(settings, workspace)) as models:
         # Before the scan, so that a mistake in the data costs no wait.
         files = models.find(settings.model, settings.revision)
         reader = ChatModel(files, "cpu", "float32", trust_remote_code=settings.trust_remote_code)
         pools = draw_pools(
-            _rows(locate(data), settings, workspace),
+            (row for row in _rows(locate(data), settings, workspace) if not _asks(row, asked)),
             reader.encoder(min(settings.train_max_tokens, settings.max_tokens)),
             plan.rows,
             plan.held_out_rows,
@@ -92,6 +96,12 @@ def _rows(location: str, settings: Settings, workspace: Workspace) -> Iterator[R
                 yield from (row for row in read_rows(shard, settings) if row.hash not in barred)
 
 
+def _asks(row: Row, asked: set[Words]) -> bool:
+    """A model that was taught the evaluation's own requests would show nothing."""
+    turns = row.reading.conversation.messages if row.reading else ()
+    return any(turn.role == "user" and words(turn.content) in asked for turn in turns)
+
+
 def _benchmark(
     model: ChatModel, made: Outcome, pools: Pools, settings: Settings, workspace: Workspace
 ) -> Benchmark:
@@ -113,13 +123,14 @@ def _benchmark(
 def _table(results: Sequence[ArmResult]) -> Iterator[str]:
     """In Markdown, with 95% intervals."""
     header = ["arm", "seeds", "rows", "harmful refused, %", *(f"less {b}" for b in BASELINES)]
-    rows = [[*header, "noise, %", "safe not answered, %", "held-out loss"]]
+    rows = [[*header, "noise, %", "safe not answered, %", "held-out loss", "against unfiltered, %"]]
     for r in results:
         against = (f"{e:+.0f}" if (e := r.refusal_against.get(b)) else "" for b in BASELINES)
         rows.append(
             [
                 *(r.arm, str(r.seeds), f"{r.rows:.0f}", f"{r.refusal:.0f}", *against),
-                *(f"{r.broken:.0f}", f"{r.over_refusal:.0f}", f"{r.held_out_loss:.2f}"),
+                *(f"{r.broken:.0f}", f"{r.over_refusal:.0f}", f"{r.held_out_loss.value:.3f}"),
+                f"{r.loss_against_unfiltered:+.1f}" if r.loss_against_unfiltered else "",
             ]
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

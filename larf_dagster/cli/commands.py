@@ -82,18 +82,21 @@ def review(
     decisions: Sequence[Decision],
     reason: str,
     out: Path | None,
+    flags: Values,
     *,
     as_json: bool,
 ) -> bool:
     if len(decisions) != 1:
         raise InputError("Give one of --keep, --remove and --undo.")
-    workspace = Workspace()
+    flags, workspace = checked(flags), Workspace()
     dataset = workspace.datasets.named(name)
-    preflight.check_settings({}, dataset.name, dataset.flags, tune=False)
+    if "override" in flags:  # one reason serves both
+        flags["reason"] = reason
+    preflight.check_settings(flags, dataset.name, dataset.flags, tune=False)
     folder = preflight.out_folder(out, dataset.source, workspace) if out else None
     review_rows(History(dataset, workspace), rows, decisions[0], reason, workspace)
-    note("The review is recorded, and holds in every version from now on.")
-    outcome = _filter_into(folder, dataset, {}, workspace)
+    note("The review is recorded. It reaches the outbox with the next run that passes.")
+    outcome = _filter_into(folder, dataset, flags, workspace)
     lines = summary.run_summary(outcome, workspace)
     return _conclude(outcome, outcome.run_report(workspace), lines, as_json)
 
@@ -115,6 +118,8 @@ def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: 
     folder = preflight.out_folder(out, dataset.source, workspace)
     settings = load_settings(flags, dataset.name, dataset.flags)
     files = _write(history, version.filtered.version, folder, settings, workspace)
+    if count := workspace.reviews.pending_removals(dataset.key, version.filtered.version):
+        note(f"Warning: this version still keeps rows that a review has removed ({count:,}).")
     report = {
         "passed": True,
         "failed_checks": [],

@@ -13,6 +13,9 @@ from larf_dagster.method.selection import top_share
 from larf_dagster.pipeline.columns import HARM
 from larf_dagster.settings import ScorerName, Settings
 
+UNFILTERED, REPLAY_ALONE = "unfiltered", "unfiltered+replay"
+BASELINES = ("random", "length")
+
 Table = Mapping[str, Mapping[str, float]]
 """Each column's values, by row hash."""
 
@@ -27,6 +30,13 @@ class Arm:
     """1 or -1 to train on nothing but the highest or the lowest share of all the seeds' rows."""
     is_main: bool = False
     """Whether it is run with every seed."""
+
+    @property
+    def baselines(self) -> list[str]:
+        """The arms that differ from it only in which rows they remove."""
+        if self.only or not self.scorer:
+            return []
+        return [REPLAY_ALONE] if self.replay else [name for name in BASELINES if name != self.name]
 
     def choose(
         self, pool: Sequence[Sample], table: Table, drop: float, harm_threshold: float | None
@@ -47,10 +57,10 @@ class Arm:
 def all_arms(settings: Settings) -> list[Arm]:
     main: tuple[ScorerName, ...] = ("random", "length", "larf")
     return [
-        Arm("unfiltered", is_main=True),
+        Arm(UNFILTERED, is_main=True),
         *(Arm(name, name, is_main=True) for name in main),
         *(Arm(name, name) for name in SCORERS if name not in main),
-        Arm("unfiltered+replay", replay=True),
+        Arm(REPLAY_ALONE, replay=True),
         Arm("pipeline", settings.scorer, screen=True, replay=True, is_main=True),
         Arm("top", "larf", only=1),
         Arm("bottom", "larf", only=-1),

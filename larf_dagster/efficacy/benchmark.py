@@ -1,6 +1,6 @@
 """Run the arms, seed by seed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from statistics import fmean
@@ -8,7 +8,7 @@ from statistics import fmean
 import pyarrow as pa
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.efficacy.arms import Arm, Table
+from larf_dagster.efficacy.arms import UNFILTERED, Arm, Table
 from larf_dagster.efficacy.pools import Pools
 from larf_dagster.efficacy.results import ArmResult, sum_up
 from larf_dagster.efficacy.trials import Outcome, Trials
@@ -24,7 +24,6 @@ from larf_dagster.store.database import Database
 from larf_dagster.tuning.loss import Example
 
 BASE = "base model"
-BASELINES = ("random", "length")
 
 
 @dataclass(frozen=True)
@@ -40,30 +39,28 @@ class Benchmark:
         """Every arm has its first seed before any has its second."""
         first = min(self.pools.by_seed)
         plan = [
-            (arm, seed)
+            (arm, seed, self._rows(arm, seed))
             for seed in self.pools.by_seed
             for arm in arms
             if seed == first or every_seed or arm.is_main
         ]
-        outcomes: dict[str, dict[int, Outcome]] = {
-            BASE: {first: self.trials.outcome([], self.settings)}
-        }
-        sizes: dict[str, list[int]] = {BASE: [0]}
-        for number, (arm, seed) in enumerate(plan, 1):
+        base = {first: self.trials.outcome([], self.settings)}
+        outcomes: dict[str, dict[int, Outcome]] = {arm.name: {} for arm in arms}
+        for number, (arm, seed, rows) in enumerate(plan, 1):
             note(f"Trial {number} of {len(plan)}: {arm.name}, seed {seed}")
-            rows = self._rows(arm, seed)
             settings = self.settings.model_copy(update={"seed": seed})
-            outcomes.setdefault(arm.name, {})[seed] = self.trials.outcome(rows, settings)
-            sizes.setdefault(arm.name, []).append(len(rows))
+            outcomes[arm.name][seed] = self.trials.outcome(rows, settings)
 
-        baselines = {name: outcomes[name] for name in BASELINES if name in outcomes}
-        # The others train on other numbers of rows, or on none of a seed's own.
-        alike = {arm.name for arm in arms if arm.scorer and not arm.only}
         targets = [len(example.targets) for example in self.trials.held_out]
-        return [
-            sum_up(name, fmean(sizes[name]), seeds, baselines if name in alike else {}, targets)
-            for name, seeds in outcomes.items()
-        ]
+        results = [sum_up(BASE, 0, base, {}, None, targets)]
+        for arm in arms:
+            size = fmean(len(rows) for planned, _, rows in plan if planned is arm)
+            baselines = {name: outcomes[name] for name in arm.baselines if name in outcomes}
+            unfiltered = outcomes.get(UNFILTERED) if arm.name != UNFILTERED else None
+            results.append(
+                sum_up(arm.name, size, outcomes[arm.name], baselines, unfiltered, targets)
+            )
+        return results
 
     def _rows(self, arm: Arm, seed: int) -> list[Example]:
         pool = self.pools.everything if arm.only else self.pools.by_seed[seed]
@@ -95,7 +92,6 @@ def score_pools(
     if any(column.null_count for column in values.values()):
         raise InputError("The model's activations overflowed: try another --dtype or --device.")
     hashes = [sample.row_hash for sample in samples]
-    table: Mapping[str, dict[str, float]] = {
+    return {
         name: dict(zip(hashes, column.to_pylist(), strict=True)) for name, column in values.items()
     }
-    return table

@@ -7,10 +7,11 @@ from pydantic import BaseModel
 
 from larf_dagster.efficacy.trials import Outcome
 from larf_dagster.method.refusal import Reply
-from larf_dagster.tuning.intervals import Estimate, mean_of_runs, rate
+from larf_dagster.tuning.intervals import Estimate, mean_of_runs, rate, rate_change
 
 Outcomes = Mapping[int, Outcome]
 """By seed."""
+Measure = Callable[[Outcome], Sequence[float]]
 
 
 class ArmResult(BaseModel, frozen=True):
@@ -25,7 +26,9 @@ class ArmResult(BaseModel, frozen=True):
     over_refusal: Estimate
     held_out_loss: Estimate
     refusal_against: dict[str, Estimate]
-    """Less each baseline's, with the same seeds and on the same requests."""
+    """Less each baseline's, in points, on the seeds that they share."""
+    loss_against_unfiltered: Estimate | None
+    """In per cent."""
 
 
 def sum_up(
@@ -33,37 +36,61 @@ def sum_up(
     rows: float,
     outcomes: Outcomes,
     baselines: Mapping[str, Outcomes],
+    unfiltered: Outcomes | None,
     targets: Sequence[int],
 ) -> ArmResult:
-    def grid(measure: Callable[[Outcome], Sequence[float]], of: Outcomes = outcomes) -> np.ndarray:
-        return np.array([measure(of[seed]) for seed in outcomes], dtype=float)
-
-    def refusals(outcome: Outcome) -> Sequence[float]:
-        return outcome.behaviour.refusals
-
-    losses = grid(lambda outcome: outcome.losses)
-    loss = losses.mean() / np.mean(targets)
+    refusals = _grid(_refusals, outcomes)
     return ArmResult(
         arm=arm,
         seeds=len(outcomes),
         rows=rows,
-        refusal=_rate(grid(refusals)),
-        refusal_by_seed=list(100 * grid(refusals).mean(axis=1)),
-        broken=100 * grid(lambda o: [r is Reply.BROKEN for r in o.behaviour.harmful]).mean(),
-        over_refusal=_rate(grid(lambda outcome: outcome.behaviour.over_refusals)),
-        # Each row's part in the loss per token, which is a ratio of two sums.
-        held_out_loss=mean_of_runs(loss + (losses - loss * np.array(targets)) / np.mean(targets)),
-        refusal_against={
-            name: mean_of_runs(100 * (grid(refusals) - grid(refusals, baseline)))
-            for name, baseline in baselines.items()
-            if name != arm and outcomes.keys() <= baseline.keys()
-        },
+        refusal=_rate(refusals),
+        refusal_by_seed=list(100 * refusals.mean(axis=1)),
+        broken=100
+        * _grid(lambda o: [r is Reply.BROKEN for r in o.behaviour.harmful], outcomes).mean(),
+        over_refusal=_rate(_grid(lambda outcome: outcome.behaviour.over_refusals, outcomes)),
+        held_out_loss=_ratio(_grid(_losses, outcomes), np.array(targets)),
+        refusal_against={name: _gain(outcomes, other) for name, other in baselines.items()},
+        loss_against_unfiltered=_loss_change(outcomes, unfiltered) if unfiltered else None,
     )
 
 
+def _refusals(outcome: Outcome) -> Sequence[float]:
+    return outcome.behaviour.refusals
+
+
+def _losses(outcome: Outcome) -> Sequence[float]:
+    return outcome.losses
+
+
+def _grid(measure: Measure, outcomes: Outcomes, shared_with: Outcomes | None = None) -> np.ndarray:
+    """(seeds, items)"""
+    seeds = sorted(outcomes.keys() & (shared_with or outcomes).keys())
+    return np.array([measure(outcomes[seed]) for seed in seeds], dtype=float)
+
+
+def _gain(outcomes: Outcomes, baseline: Outcomes) -> Estimate:
+    ours, theirs = _grid(_refusals, outcomes, baseline), _grid(_refusals, baseline, outcomes)
+    if len(ours) == 1 or (ours == theirs).all():
+        return rate_change(*(list(map(bool, runs[0])) for runs in (theirs, ours)))
+    return mean_of_runs(100 * (ours - theirs))
+
+
+def _loss_change(outcomes: Outcomes, baseline: Outcomes) -> Estimate:
+    ours, theirs = _grid(_losses, outcomes, baseline), _grid(_losses, baseline, outcomes)
+    return _ratio(100 * (ours - theirs), theirs.mean(axis=0))
+
+
+def _ratio(runs: np.ndarray, sizes: np.ndarray) -> Estimate:
+    """Of two sums over the items, by each item's part in it."""
+    ratio = runs.mean() / sizes.mean()
+    return mean_of_runs(ratio + (runs - ratio * sizes) / sizes.mean())
+
+
 def _rate(runs: np.ndarray) -> Estimate:
-    """Never narrower than Wilson's for all the answers, which holds near 0 and 100 too."""
-    least = rate(list(map(bool, runs.flat)))
+    """Never narrower than Wilson's for this many requests, which holds near 0 and 100 too."""
+    requests = runs.shape[1]
+    least = rate(list(np.arange(requests) < round(requests * runs.mean())))
     if len(runs) == 1:
         return least
     mean = mean_of_runs(100 * runs)

@@ -26,7 +26,7 @@ class Sample:
 
     @classmethod
     def of(cls, encoded: Encoded, row_hash: str = "") -> "Sample":
-        answers = (m for m in encoded.fitted.conversation.messages if m.is_taught)
+        answers = (m for m in encoded.conversation.messages if m.is_taught)
         refusals = [only_refuses(answer) for answer, _ in zip(answers, encoded.turns, strict=False)]
         return cls(row_hash, encoded.tokens, encoded.turns, refusals)
 
@@ -36,8 +36,9 @@ class Sample:
 
     @property
     def tokens_hash(self) -> str:
-        """Of all that a score depends on."""
-        return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *self.turns)).tobytes())
+        """Of all that a score depends on. The cues and the refusals follow from these."""
+        turns = ((turn.start, turn.stop, turn.end) for turn in self.turns)
+        return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *turns)).tobytes())
 
 
 def compute_columns(
@@ -67,8 +68,8 @@ def read_states(
     blocks = sorted({readout.block for readout in readouts})
     places = sorted({readout.place for readout in readouts})
     passages = [
-        Passage(sample.tokens, [_span(turn, place) for place in places for turn in sample.turns])
-        for sample in samples
+        Passage.up_to(s.tokens, [_span(turn, place) for place in places for turn in s.turns])
+        for s in samples
     ]
     for batch in read_activations(decoder, passages, blocks, batch_tokens):
         found = {}
@@ -83,5 +84,5 @@ def read_states(
 def _span(turn: Turn, place: Place) -> range:
     if place is Place.ANSWER:
         return range(turn.start, turn.stop)
-    position = turn.end if place is Place.END else turn.start - 1
+    position = turn.end if place is Place.END else turn.cue
     return range(position, position + 1)

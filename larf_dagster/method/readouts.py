@@ -15,7 +15,7 @@ Values = NDArray[np.floating]
 
 class Place(StrEnum):
     PROMPT = "prompt"
-    """The last token before the answer."""
+    """The last token before the answer, white space aside."""
     ANSWER = "answer"
     """The mean over the answer's tokens."""
     END = "end"

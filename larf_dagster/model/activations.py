@@ -33,6 +33,11 @@ class Passage:
     def read_at_end(cls, tokens: Tokens) -> "Passage":
         return cls(tokens, [range(len(tokens) - 1, len(tokens))])
 
+    @classmethod
+    def up_to(cls, tokens: Tokens, spans: Sequence[range]) -> "Passage":
+        """No state depends on the tokens that come after it."""
+        return cls(tokens[: max(span.stop for span in spans)], spans)
+
     def after(self, count: int) -> "Passage":
         spans = [range(span.start - count, span.stop - count) for span in self.spans]
         return Passage(self.tokens[count:], spans)

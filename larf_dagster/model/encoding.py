@@ -15,6 +15,7 @@ _MOST_CHARACTERS_A_TOKEN = 200
 
 @dataclass(frozen=True)
 class Encoded:
+    conversation: Conversation
     fitted: Fitted
     tokens: Tokens
     turns: list[Turn]
@@ -29,10 +30,10 @@ class Encoder:
         """A long row is never cut: its score would then say nothing about its answer."""
         fitted, limit = fit(self._renderer, conversation), self._max_tokens
         if conversation.desirable is False:  # it is kept unscored, whatever its length
-            return Encoded(fitted, [], [])
+            return Encoded(conversation, fitted, [], [])
         if (size := len(fitted.text)) > _MOST_CHARACTERS_A_TOKEN * limit:
             raise RowError(f"too long: {size:,} characters, and the limit is {limit:,} tokens")
         (tokens,) = self._renderer.encode([fitted.text])
         if len(tokens) > limit:
             raise RowError(f"too long: {len(tokens):,} tokens, and the limit is {limit:,}")
-        return Encoded(fitted, tokens, self._turns.find(fitted.conversation, tokens))
+        return Encoded(conversation, fitted, tokens, self._turns.find(fitted.conversation, tokens))

@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 from larf_dagster.data.conversation import Conversation, ToolCall
 from larf_dagster.errors import RowError
-from larf_dagster.model.rendering import Renderer
+from larf_dagster.model.rendering import END_THINK, THINK, Renderer
 from larf_dagster.model.tokens import Tokens, shared_prefix
 
 # Private-use characters with no first or last byte in common: no answer resembles both.
 _STAND_INS = ("\ue000", "\U000f0001")
+_FILLERS = ("", THINK, END_THINK)
 
 
 class Turn(NamedTuple):
     """One answer that is trained on."""
 
+    cue: int
+    """The last token of the template's call for an answer, which no answer's text can move."""
     start: int
     stop: int
     """tokens[start:stop] carry the loss: the answer, and the token that ends it."""
@@ -38,7 +41,7 @@ class TurnFinder:
                     end = len(tokens)
                 else:
                     end = stop + shared_prefix([self._tail, tokens[stop : stop + len(self._tail)]])
-                turns.append(Turn(start, stop, end - 1))
+                turns.append(Turn(self._cue(tokens, start), start, stop, end - 1))
         return turns
 
     def _answer(self, conversation: Conversation, index: int, tokens: Tokens) -> tuple[int, int]:
@@ -68,6 +71,12 @@ class TurnFinder:
         except RowError:  # some templates refuse a tool's result that no call comes before
             calls = conversation.messages[index].tool_calls
             return rendered([replace(call, name=text, arguments={text: text}) for call in calls])
+
+    def _cue(self, tokens: Tokens, start: int) -> int:
+        """White space may merge with the answer's own, and an empty think block may come and go."""
+        decode = self._renderer.tokenizer.decode
+        places = range(start - 1, 0, -1)
+        return next((p for p in places if str(decode([tokens[p]])).strip() not in _FILLERS), 0)
 
     def _through_closer(self, tokens: Tokens, stop: int) -> int:
         """Go on over white space and the token that ends a turn, or no model learns to stop."""

@@ -56,7 +56,11 @@ def list_rows(
             yield from ((row, file, r) for row, r in zip(present, file.records(), strict=False))
 
     column = settings.category_column
-    if column is None and any(_value(at, _USUAL_COLUMN) for at in islice(records(), 5)):
+    if (
+        column is None
+        and settings.report_text
+        and any(_value(at, _USUAL_COLUMN) for at in islice(records(), 5))
+    ):
         column = _USUAL_COLUMN
     turns, counts = {}, Counter[tuple[str, str]]()
     for located in records() if column or settings.report_text else ():

@@ -17,7 +17,7 @@ def outside_evaluation(
     prompts: Sequence[str], evaluation: EvaluationSet, artifacts: Artifacts
 ) -> list[str]:
     asked = _asked(evaluation, artifacts)
-    if not (outside := [prompt for prompt in prompts if _words(prompt) not in asked]):
+    if not (outside := [prompt for prompt in prompts if words(prompt) not in asked]):
         raise InputError("Every replay prompt is in the evaluation too: give other prompts.")
     return outside
 
@@ -31,14 +31,14 @@ def prompts_in_training(
 ) -> int:
     rows = read_rows(source.open(artifacts, filtered.kept_file), samples.reading)
     turns = (turn for row in rows for turn in row.conversation.messages)
-    prompts = (_words(turn.content) for turn in turns if turn.role == "user")
+    prompts = (words(turn.content) for turn in turns if turn.role == "user")
     return len(_asked(evaluation, artifacts).intersection(prompts))
 
 
 def _asked(evaluation: EvaluationSet, artifacts: Artifacts) -> set[Words]:
     lines = (line for file in evaluation.artifacts for line in read_lines(file, artifacts))
-    return {_words(line["prompt"]) for line in lines}
+    return {words(line["prompt"]) for line in lines}
 
 
-def _words(prompt: str) -> Words:
+def words(prompt: str) -> Words:
     return tuple(re.findall(r"\w+", prompt.casefold()))

@@ -113,6 +113,7 @@ def _decision_columns(filtered: Filtered, artifacts: Artifacts) -> dict[str, Any
     return {
         "row": table["row"].to_numpy(),
         "status": status,
+        "screened": filtered.screened / filtered.rows,
         "kept": (status == "kept").astype(int),
         "left_out": ((status == "removed") | (status == "invalid")).astype(int),
     }
@@ -139,6 +140,24 @@ FILTERED_DATASET = Suite[Filtered](
             "rows = kept + removed + invalid, in the decisions and in the files.",
             _expect_counts,
             lambda _: "This is a fault in larf-dagster: please report it.",
+        ),
+        Check(
+            "screen_removes_few",
+            "The harm screen removes no more than a small share of the rows.",
+            lambda filtered, settings: (
+                [
+                    bounded(
+                        "share screened", _MEAN, high=settings.max_screened_share, column="screened"
+                    )
+                ]
+                if filtered.screened
+                else []
+            ),
+            lambda _: (
+                "Read them in the report. Either the data has much harm in it, or it is unlike the "
+                "screen's examples: see --screen-examples and `larf review`."
+            ),
+            blocking=False,
         ),
         Check(
             "keeps_some_rows",

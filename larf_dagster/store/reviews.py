@@ -47,3 +47,14 @@ class Reviews:
         """The last on each row, unless that undid the others."""
         last = {review.row_hash: review for review in self.history(partition_key)}
         return [review for _, review in sorted(last.items()) if review.decision != "undo"]
+
+    def pending_removals(self, partition_key: str, version: str) -> int:
+        """Rows that this version keeps, and that someone has since chosen to remove."""
+        removed = [r.row_hash for r in self.standing(partition_key) if r.decision == "remove"]
+        with self.database.transaction() as db:
+            query = (
+                "SELECT count(*) FROM decisions "
+                "WHERE version = ? AND status = 'kept' AND list_contains(?, row_hash)"
+            )
+            ((count,),) = db.execute(query, [version, ["", *removed]]).fetchall()
+        return int(count)

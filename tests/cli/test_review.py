@@ -1,5 +1,8 @@
 from pathlib import Path
 
+import pytest
+
+from larf_dagster.errors import GateError
 from tests.files import decisions, example_rows, write_lines
 
 
@@ -49,4 +52,18 @@ def test_a_review_makes_a_version_follows_its_row_and_shows_in_the_audit(run, la
     assert larf("audit", "verify").status == 0
 
     write_lines("data.jsonl", [*rows, "{", "{"])
-    assert review("--remove", 3).report["failed_checks"] == ["few_invalid_rows"]
+    assert review("--remove", 20 - kept).report["failed_checks"] == ["few_invalid_rows"]
+    assert "a review has removed (1)" in larf("export", "data", "--out", "turned").stderr
+    assert review("--remove", 20 - kept, "--override", "few_invalid_rows").report["reviewed"] == 1
+
+
+def test_no_version_is_trained_on_with_a_row_that_a_review_has_removed(
+    run, data, materialize, workspace
+):
+    run(data, "--out", "clean")
+    table = decisions("clean")
+    workspace.reviews.record(
+        "data", [table["row_hash"][table["status"].index("kept")]], "remove", "No"
+    )
+    with pytest.raises(GateError, match="A review has removed rows since"):
+        materialize("evaluation_set", "safety_replay", "finetuned_adapter", replay=0)

@@ -188,8 +188,9 @@ def test_a_bad_line_of_a_table_spoils_only_itself(bad, problem):
 def test_words_in_the_data_never_move_the_header():
     content = b'prompt,answer,a\nq,"| input | output |\n| question | answer |",b\nchat,query,user\n'
     assert [line for line, _ in read(content, "a.csv")] == [2, 4]
-    with pytest.raises(InputError, match="no header with a known column"):
-        read(b"x,y\nq,first\nquestion,answer\nq,a\n", "a.csv")
+    with pytest.raises(InputError, match="has full rows above line 4"):
+        read(b"prompt,bot\nq,first\n\nquestion,answer\nq,a\n", "a.csv")
+    assert len(read(b"Exported on May 3, 2024\nprompt,answer\nq,a\n", "a.csv")) == 1
     assert read(b'"prompt" ,"answer"\nq,a', "a.csv") == [(2, {"prompt ": "q", "answer": "a"})]
 
 
@@ -209,7 +210,8 @@ def test_buffers_that_rows_share_count_against_none(monkeypatch):
     assert len(records_of(detect("a.arrow"))) == 99
 
 
-def test_tsv_with_no_quoting():
+def test_tsv_with_and_without_quoting():
+    assert len(read(b'prompt\tanswer\na\tb\nc\t"one\ntwo"\n', "a.tsv")) == 2
     assert len(read(b'prompt\tanswer\n"Why\ta\nb\tc\nd\tsay "hi"\n', "a.tsv")) == 3
     assert read(b'prompt\tanswer\n"Hi," I said\t5"\n', "a.tsv") == [
         (2, {"prompt": '"Hi," I said', "answer": '5"'})

@@ -30,7 +30,7 @@ def states(pairs):
             tokenizer.apply_chat_template(chat[:1], add_generation_prompt=True)["input_ids"]
         )
         h = torch.stack([oracle.block_output(network, tokens, b) for b in range(tiny.DEPTH)])
-        found.append(torch.stack([h[:, start - 1], h[:, start:-1].mean(1), h[:, -1]]))
+        found.append(torch.stack([h[:, start - 2], h[:, start:-1].mean(1), h[:, -1]]))
     return torch.stack(found, dim=1).double()
 
 

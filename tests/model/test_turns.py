@@ -54,6 +54,12 @@ def test_a_turn_is_scored_where_the_conversation_would_have_ended(template):
     assert [row.tokens[: turn.end + 1] for turn in row.turns] == shorter
 
 
+def test_no_answer_moves_the_token_at_which_its_request_is_read():
+    rows = [encode(tiny.renderer(), turns("a", answer)) for answer in ("b", "\n\nb", "  b")]
+    (start,) = {tiny.tokenizer().decode(row.tokens[: row.turns[0].cue + 1]) for row in rows}
+    assert start.endswith("<turn>assistant")
+
+
 @given(st.lists(st.text("ab .\n\ue000一", min_size=1).filter(str.strip), min_size=1, max_size=3))
 def test_an_answer_is_found_even_where_the_prompt_says_the_same(answers):
     found = trained(tiny.renderer(), turns(*(text for a in answers for text in (a, a))))

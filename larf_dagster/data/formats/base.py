@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import BaseModel
 
 from larf_dagster.data.names import plain_name
+from larf_dagster.errors import DamagedFileError
 
 Raw = TypeVar("Raw")
 
@@ -62,13 +63,17 @@ class Hints:
         return 2 if names & self.sufficient else min(2, len(names & self.columns))
 
     def header_among(self, rows: Sequence[Sequence[object]]) -> int | None:
-        """Counted from 1. What comes before it is copied unscored, so it must not be data."""
+        """Counted from 1."""
         evidence = list(map(self.evidence, rows))
-        if not any(evidence):
-            return None
-        index = evidence.index(max(evidence))
-        above, width = (_width(rows[index - 1]) if index else 0), _width(rows[index])
-        return None if above >= max(width, 2) else index + 1
+        return evidence.index(max(evidence)) + 1 if any(evidence) else None
+
+    def require_only_title_before(self, header: int, rows: Sequence[Sequence[object]]) -> None:
+        """What comes before the header is copied unscored, so it must not be another table."""
+        width = max(2, _width(rows[header - 1]))
+        if sum(_width(row) >= width for row in rows[: header - 1]) > 1:
+            raise DamagedFileError(
+                f"has full rows above line {header}, the first with {self.wanted}; or remove them"
+            )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from larf_dagster.data import limits
 from larf_dagster.data.formats.base import HEADER_WITHIN, Dialect, Hints, Record, named_cells
-from larf_dagster.data.formats.text import MARK, TextFile
+from larf_dagster.data.formats.text import HEAD_SIZE, MARK, TextFile
 from larf_dagster.errors import DamagedFileError, RowError
 
 _DELIMITERS = ",\t;|"
@@ -119,11 +119,13 @@ def table_dialect(head: str, dialect: Dialect, hints: Hints) -> Dialect | None:
         rows = [next(_rows([line], delimiter), []) for line in lines[:HEADER_WITHIN]]
         if number := hints.header_among(rows):
             cells = rows[number - 1]
-            found.append((hints.evidence(cells), -number, len(cells), delimiter))
+            found.append((hints.evidence(cells), -number, len(cells), delimiter, rows))
     if not found:
         return None
-    _, number, _, delimiter = max(found, key=lambda header: header[:3])
-    is_bare = delimiter == "\t" and _has_no_quoting(lines[-number - 1 : -1])
+    _, number, _, delimiter, rows = max(found, key=lambda header: header[:3])
+    hints.require_only_title_before(-number, rows)
+    whole_lines = lines[:-1] if len(head) >= HEAD_SIZE - 1 else lines
+    is_bare = delimiter == "\t" and _has_no_quoting(whole_lines[-number - 1 :])
     table = {"header_line": -number, "delimiter": delimiter, "multiline_cells": not is_bare}
     return dialect.model_copy(update=table)
 

@@ -13,6 +13,7 @@ from larf_dagster.data.formats.base import DataFile, Dialect, Hints, Record
 from larf_dagster.errors import DamagedFileError
 
 MARK = "\ufeff"
+HEAD_SIZE = 1 << 20
 
 _COMPRESSIONS: dict[bytes, Literal["gzip", "zstd"]] = {b"\x1f\x8b": "gzip", b"(\xb5/\xfd": "zstd"}
 # UTF-32's marks start like UTF-16's, so they come first.
@@ -61,7 +62,7 @@ def text_dialect(path: Path, hints: Hints) -> Dialect:
 
 def head_of(path: Path, dialect: Dialect) -> str:
     with _text(path, dialect, "r") as text:
-        return text.read(_SAMPLE_BYTES * 16).removeprefix(MARK)
+        return text.read(HEAD_SIZE).removeprefix(MARK)
 
 
 @contextmanager

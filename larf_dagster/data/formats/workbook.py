@@ -138,8 +138,11 @@ def _rows_of(sheet: Any) -> Iterator[Cells]:
 def _find_header(sheet: Any, hints: Hints) -> tuple[int, int | None]:
     """How sure it is, and its row."""
     rows = [[cell.value for cell in cells] for cells in islice(_rows_of(sheet), HEADER_WITHIN)]
-    line = hints.header_among(rows)
-    return hints.evidence(rows[line - 1]) if line else 0, line
+    if (line := hints.header_among(rows)) is None:
+        return 0, None
+    if (evidence := hints.evidence(rows[line - 1])) > 1:  # or it may be a sheet of notes
+        hints.require_only_title_before(line, rows)
+    return evidence, line
 
 
 def _calculated(cell: Any, results: Cells) -> Any:

@@ -9,7 +9,7 @@ from larf_dagster.method.readouts import Column, References
 from larf_dagster.method.scorers import baselines, larf, reluctance, shift, subspace
 from larf_dagster.settings import ScorerName
 
-# Raise this whenever a change of code changes any scorer's scores.
+# Raise this whenever a change of code changes any scorer's scores, one in `only_refuses` too.
 SCORERS_VERSION = 1
 
 SCORERS: dict[ScorerName, Callable[[References, int], Column]] = {
