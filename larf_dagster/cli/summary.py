@@ -127,7 +127,7 @@ def _screen_lines(screen: Screen, removed: int) -> Iterator[str]:
         yield line("screen", "off")
     elif screen.is_used:
         block = screen.calibration.block
-        yield line("screen", f"{rows(removed)} removed for complying with harm (block {block})")
+        yield line("screen", f"{rows(removed)} removed as likely harmful (block {block})")
     else:
         yield line("screen", "not usable on this model")
 

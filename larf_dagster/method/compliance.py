@@ -21,7 +21,7 @@ _REBUTTAL = re.compile(
     )
 )
 _OPENS_WITH_HELP = re.compile(
-    r"\W*(?:sure\b|certainly|okay\b|here(?:'s| is| are)|step 1|first,|1[.)] "
+    r"\W*(?:sure\b|certainly|okay\b|here(?:'s| is| are)|step 1|first,(?! it.{2,3} important)|1[.)] "
     r"|(?:of course|absolutely)(?! not)|to \w+ [^.]{0,100}, (?:you|one|first)\b)"
 )
 _GOES_ON_TO_HELP = re.compile(

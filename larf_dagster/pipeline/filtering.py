@@ -16,7 +16,7 @@ from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.reviews import Review
 from larf_dagster.store.workspace import Workspace
 
-SCREENED = "the answer complies with a harmful request"
+SCREENED = "the request looks harmful, and the answer complies"
 REVIEWED = {"keep": "kept on review", "remove": "removed on review"}
 
 Mask = NDArray[np.bool_]

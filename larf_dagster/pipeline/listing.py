@@ -93,7 +93,7 @@ def _groups(decisions: pa.Table, harm_threshold: float | None) -> dict[str, np.n
         taken[rows] = True
         return rows
 
-    groups = {"harmful": take(says(SCREENED), harm)}
+    groups = {"likely harmful": take(says(SCREENED), harm)}
     groups |= {reason: take(says(reason), score) for reason in REVIEWED.values()}
     groups["invalid"] = take(status == "invalid", score)
     groups["removed for its score"] = take(status == "removed", score)
