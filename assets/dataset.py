@@ -75,11 +75,11 @@ def sample_scores(
     def score() -> Scores:
         from larf_dagster.pipeline.scores import score_samples
 
-        model, batch_tokens = run.models.open(base_model), run.settings.batch_tokens
+        model = run.models.open(base_model)
         columns = load_columns(
             [scorer], base_model, probe_activations, layer, harm_screen, workspace.artifacts
         )
-        return score_samples(model, samples, scorer, harm_screen, columns, batch_tokens, workspace)
+        return score_samples(model, samples, harm_screen, columns, run.settings, workspace)
 
     inputs = (samples, base_model, probe_activations, harm_screen)
     return Recipe([*(made.version for made in inputs), layer, scorer], score, needs_model=True)

@@ -40,10 +40,15 @@ def make_page(out: Path, rows: int, artifacts: Artifacts) -> bytes:
     filtered = Filtered.model_construct(kept_file=kept, removed_file=removed)
     threshold = manifest.screen.calibration.threshold if manifest.screen else None
 
+    table, rows = (
+        artifacts.table(artifacts.save_table(table.schema, table.to_batches())),
+        len(table),
+    )
+
     start = time.perf_counter()
     listing = list_rows(source, filtered, table, threshold, Settings(), Settings(), artifacts)
     page = render_report(table, listing, manifest.layer.scan, manifest=manifest, key="")
-    print(f"{len(table):,} rows: {len(page) / 1e6:.1f} MB in {time.perf_counter() - start:.1f} s")
+    print(f"{rows:,} rows: {len(page) / 1e6:.1f} MB in {time.perf_counter() - start:.1f} s")
     return page
 
 

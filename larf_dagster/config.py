@@ -8,6 +8,7 @@ import os
 import tomllib
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
@@ -79,6 +80,8 @@ class Config:
             raise InputError("Give --override CHECK and a written --reason together.")
         if settings.guard_url and not settings.guard:
             raise InputError("Name the model to ask at --guard-url, with --guard.")
+        if settings.executor == "ray" and not find_spec("ray"):
+            raise InputError("--executor ray needs Ray: install larf-dagster with its `ray` extra.")
         return settings
 
     def inherited(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:

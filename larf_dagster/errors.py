@@ -46,6 +46,16 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has a class for it only on CUDA. That is known by name, so as not to import torch."""
+    words = ("out of memory", "can't allocate memory")
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "OutOfMemoryError"
+        or (isinstance(error, RuntimeError) and any(phrase in str(error) for phrase in words))
+    )
+
+
 def gist(error: BaseException) -> str:
     """The first line of a library's error that says something, for use in a sentence of ours."""
     first, *rest = [line.strip() for line in str(error).strip().splitlines()] or [repr(error)]

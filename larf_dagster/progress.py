@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
-
 _SECONDS_BETWEEN_LINES = 30
 _listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
@@ -43,6 +40,9 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of work that has been done."""
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     with Progress(

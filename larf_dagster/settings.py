@@ -131,7 +131,15 @@ class Settings(TrainingSettings, ReadingSettings):
 
     batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one scoring batch. Default: to suit the device."""
-    scan_batch: int = Field(default=64, ge=1)
+    executor: Literal["local", "ray"] = "local"
+    """Where rows are scored: local, or ray."""
+    workers: int | None = Field(default=None, ge=1)
+    """Copies of the model that score. Default: one a card or, on Ray with none, one to 8 cores."""
+    worker_gpus: int = Field(default=1, ge=1)
+    """Cards for each Ray worker, for a model that is larger than one."""
+    ray_address: str | None = Field(default=None, min_length=1)
+    """A Ray cluster, as auto or HOST:PORT. Default: start one on this machine."""
+    scan_batch: int = Field(default=128, ge=1)
     """Answers that are generated at once, in the scan and in the safety evaluation."""
     train_batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one forward pass of training. It changes no step. Default: to suit the device."""

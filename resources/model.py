@@ -41,10 +41,10 @@ class Models:
         """Refuse a folder that has changed, or its scores would be cached as the old model's."""
         from larf_dagster.model.loading import ChatModel
 
-        files, now = model.files, self.find(str(model.files.folder))
-        if (now.weights_hash, now.tokenizer_hash) != (files.weights_hash, files.tokenizer_hash):
+        hash_of = self._workspace.file_hashes.hash_of
+        if not (files := model.files.find_again(trust_remote_code=self._trust, hash_of=hash_of)):
             raise InputError(
-                f"{files.name} has changed since base_model was materialized: run again."
+                f"{model.files.name} has changed since base_model was materialized: run again."
             )
         if model.version not in self._opened:
             self._opened[model.version] = ChatModel(

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -24,6 +25,13 @@ from tests.files import as_toml, example_rows, write_lines
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Every run collects its garbage, and need not walk all that has been imported to do so."""
+    import great_expectations  # noqa: F401
+
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

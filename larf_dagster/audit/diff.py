@@ -23,7 +23,8 @@ class Diff(BaseModel):
 
 def diff_versions(history: History, old: Version, new: Version, workspace: Workspace) -> Diff:
     before, after = (_facts(history.manifest(version)) for version in (old, new))
-    rows = changed_rows(old.filtered.version, new.filtered.version, workspace)
+    with changed_rows(old.filtered.version, new.filtered.version, workspace) as reader:
+        rows = reader.read_all()
     changes = rows["change"].to_pylist()
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
     return Diff(

@@ -1,7 +1,5 @@
 """What goes beside a filtered version's files: its report, its manifest and perhaps a signature."""
 
-import pyarrow.parquet as pq
-
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
 from larf_dagster.audit.signing import papers
@@ -41,7 +39,7 @@ def _report(
     workspace: Workspace,
 ) -> bytes:
     lineage, screen = history.lineage(history.first_pass(version)), manifest.screen
-    decisions = pq.read_table(workspace.artifacts.path(version.filtered.scores_file))
+    decisions = workspace.artifacts.table(version.filtered.scores_file)
     listing = list_rows(
         Source.model_validate(lineage["source_dataset"].result),
         version.filtered,

@@ -8,9 +8,8 @@ import pyarrow.parquet as pq
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.history import History
 from larf_dagster.errors import InputError
-from larf_dagster.method.reading import Sample, compute_columns
+from larf_dagster.method.reading import Sample, compute_columns, depth_of
 from larf_dagster.model.hardware import choose_device
-from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import HARM, load_columns
 from larf_dagster.pipeline.results import Model, ProbeActivations, Samples, Scores, Screen, Source
@@ -60,7 +59,8 @@ def rescore(
     layer = lineage["sensitive_layer"].result["layer"]
     columns = load_columns([scorer], recorded, activations, layer, screen, artifacts).by_name
     with workspace.model_lock.held("another run's model"):
-        for batch in compute_columns(lambda: model.decoder, samples, columns, None):
+        (decoder,) = model.readers(depth, most=1) if (depth := depth_of(columns)) else (None,)
+        for batch in compute_columns(decoder, samples, columns, None):
             found.counts["rescored rows"] += len(batch)
             for index, values in batch.items():
                 for column, again in values.items():
@@ -76,10 +76,7 @@ def rescore(
 
 
 def _open(recorded: Model, trust_remote_code: bool) -> ChatModel | None:
-    was = recorded.files
-    name = was.name if was.revision else str(was.folder)
-    files = find_model(name, was.revision, trust_remote_code=trust_remote_code)
-    if (files.weights_hash, files.tokenizer_hash) != (was.weights_hash, was.tokenizer_hash):
+    if not (files := recorded.files.find_again(trust_remote_code=trust_remote_code)):
         return None
     try:
         device = choose_device(recorded.device)

@@ -112,7 +112,7 @@ def _benchmark(
     harmful, safe = load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
     return Benchmark(
         pools,
-        score_pools(model, pools, columns, settings.batch_tokens, workspace.database),
+        score_pools(model, pools, columns, settings, workspace.database),
         screen.threshold,
         load_refusals(made.required("safety_replay", Replay), artifacts),
         Trials(model, harmful, safe, examples_of(pools.held_out), workspace.home / "benchmark"),

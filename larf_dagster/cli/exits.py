@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import typer
 
-from larf_dagster.errors import GateError, InputError
+from larf_dagster.errors import GateError, InputError, is_out_of_memory
 
 
 class Status(IntEnum):
@@ -65,12 +65,10 @@ def _diagnose(error: BaseException) -> tuple[Status, str]:
     if isinstance(error, OSError) and error.strerror:  # a full disk, a read-only workspace
         where = f" ({error.filename})" if error.filename else ""
         return Status.BAD_INPUT, f"{error.strerror}{where}."
-    # By name, so as not to import torch.
-    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+    if is_out_of_memory(error):
         return Status.BAD_INPUT, (
-            "Out of memory: lower --batch-tokens, --max-tokens or the scan_batch setting, or use "
-            "a larger device. In training, lower --train-batch-tokens or add "
-            "--gradient-checkpointing."
+            "Out of memory, for the model or for one row: lower --max-tokens, or use a larger "
+            "device. In training, lower --train-batch-tokens or add --gradient-checkpointing."
         )
     traceback.print_exception(error)
     return Status.INTERNAL_ERROR, f"Internal error ({type(error).__name__}): please report it."

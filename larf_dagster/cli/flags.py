@@ -19,7 +19,8 @@ LIMITS = ("max_tokens", "max_invalid_share")
 REPORT: Panels = {"Report": ("category_column", "report_text")}
 FILTERING: Panels = {
     "Selection": ("scorer", "drop", "threshold", "screen", "screen_examples", *LIMITS),
-    "Model": (*MODEL["Model"], "batch_tokens"),
+    **MODEL,
+    "Speed": ("batch_tokens", "executor", "workers", "worker_gpus", "ray_address"),
     "Layer": ("layer", *SCAN["Layer"]),
     **READING,
     **REPORT,
@@ -41,7 +42,7 @@ TUNING: Panels = {
 }
 BENCHMARK: Panels = {
     "Selection": ("scorer", "drop", "screen", "screen_examples"),
-    **{panel: FILTERING[panel] for panel in ("Model", "Layer", "Reading")},
+    **{panel: FILTERING[panel] for panel in ("Model", "Speed", "Layer", "Reading")},
     "Training": tuple(name for name in TUNING["Training"] if name != "held_out"),
     "Evaluation": ("eval_harmful", "eval_safe"),
 }

@@ -16,9 +16,9 @@ from larf_dagster.errors import InputError
 from larf_dagster.method.reading import Sample
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import Columns
-from larf_dagster.pipeline.scores import cached_columns
+from larf_dagster.pipeline.scores import ColumnCaches
 from larf_dagster.pipeline.training_set import replay_examples
-from larf_dagster.progress import note
+from larf_dagster.progress import note, progress
 from larf_dagster.settings import Settings
 from larf_dagster.store.database import Database
 from larf_dagster.tuning.loss import Example
@@ -76,22 +76,18 @@ def examples_of(samples: Sequence[Sample]) -> list[Example]:
 
 
 def score_pools(
-    model: ChatModel, pools: Pools, columns: Columns, batch_tokens: int | None, database: Database
+    model: ChatModel, pools: Pools, columns: Columns, settings: Settings, database: Database
 ) -> Table:
     """Every scorer and the screen, from one pass."""
-    samples = pools.everything
-    index = pa.table(
-        {
-            "tokens_hash": [sample.tokens_hash for sample in samples],
-            "length": [len(sample.tokens) for sample in samples],
-        }
-    )
-    values, _ = cached_columns(
-        model, index, lambda mask: [list(compress(samples, mask))], columns, batch_tokens, database
-    )
+    samples, caches = pools.everything, ColumnCaches(columns, database)
+    hashes = pa.array([sample.tokens_hash for sample in samples])
+    gaps = caches.gaps([hashes])
+    if unscored := list(compress(samples, map(any, zip(*gaps.values(), strict=True)))):
+        tokens = sum(len(sample.tokens) for sample in unscored)
+        with progress(f"Scoring {len(unscored):,} rows", tokens) as advance:
+            caches.fill(gaps, [unscored], model, settings, advance)
+    values = {name: caches[name].look_up(hashes) for name in gaps}
     if any(column.null_count for column in values.values()):
         raise InputError("The model's activations overflowed: try another --dtype or --device.")
-    hashes = [sample.row_hash for sample in samples]
-    return {
-        name: dict(zip(hashes, column.to_pylist(), strict=True)) for name, column in values.items()
-    }
+    rows = [sample.row_hash for sample in samples]
+    return {name: dict(zip(rows, v.to_pylist(), strict=True)) for name, v in values.items()}

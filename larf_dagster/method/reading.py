@@ -1,7 +1,7 @@
 """Run rows through the model once, and work out every column from that pass."""
 
 from array import array
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -41,16 +41,21 @@ class Sample:
         return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *turns)).tobytes())
 
 
+def depth_of(columns: Mapping[str, Column]) -> int:
+    """How many blocks they need: none, for the baselines."""
+    return max((r.block + 1 for column in columns.values() for r in column.readouts), default=0)
+
+
 def compute_columns(
-    decoder: Callable[[], Decoder],
+    decoder: Decoder | None,
     samples: Sequence[Sample],
     columns: Mapping[str, Column],
     batch_tokens: int | None,
 ) -> Iterator[dict[int, dict[str, float]]]:
-    """Yield each batch's values, by the index of the sample. Baselines never load the model."""
+    """Yield each batch's values, by the index of the sample. Baselines need no decoder."""
     readouts = {readout for column in columns.values() for readout in column.readouts}
     nothing: dict[int, dict[Readout, States]] = {index: {} for index in range(len(samples))}
-    for batch in read_states(decoder(), samples, readouts, batch_tokens) if readouts else [nothing]:
+    for batch in read_states(decoder, samples, readouts, batch_tokens) if decoder else [nothing]:
         values = {}
         for index, states in batch.items():
             sample = samples[index]

@@ -10,16 +10,15 @@ import torch
 from torch import Tensor, nn
 from transformers import Cache
 
+from larf_dagster.model.batching import batches_by_length
 from larf_dagster.model.decoder import Decoder, padded
-from larf_dagster.model.hardware import default_batch_tokens
-from larf_dagster.model.structure import feed_forwards
+from larf_dagster.model.kernels import Kernels
+from larf_dagster.model.structure import position_wise_parts
 from larf_dagster.model.tokens import Tokens, shared_prefix
 
 # A longer batch gains little from a cached prefix. It also loses the causal attention kernel, and
 # may cross the length at which a model switches to other rotary frequencies than the prefix had.
 LONGEST_WITH_PREFIX = 1024
-# That switch goes by the longest row in a batch, so a row that could cause it runs alone.
-LONGEST_IN_COMPANY = 2000
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,6 @@ def read_activations(
     """Yield each batch, as (blocks, spans, hidden) float32 states by index of the passage."""
     if not passages:
         return
-    token_budget = token_budget or default_batch_tokens(decoder.device.type)
     prefix, shared = decoder.new_cache(), 0
     if prefix is not None and len(passages) > 1:
         first_read = min(span.start for passage in passages for span in passage.spans)
@@ -61,27 +59,17 @@ def read_activations(
     if shared:
         _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
 
-    for batch in batches_by_length([len(p.tokens) - shared for p in passages], token_budget):
+    def read(batch: list[int]) -> Sequence[Tensor]:
         members, cache = [passages[index] for index in batch], None
         if prefix is not None and shared and len(members[0].tokens) <= LONGEST_WITH_PREFIX:
             members = [passage.after(shared) for passage in members]
             cache = copy.deepcopy(prefix)
             decoder.select_rows(cache, [0] * len(members))
-        yield dict(zip(batch, _read_batch(decoder, members, blocks, cache), strict=True))
+        return _read_batch(decoder, members, blocks, cache)
 
-
-def batches_by_length(lengths: Sequence[int], token_budget: int) -> Iterator[list[int]]:
-    """Indices in batches of at most `token_budget` padded tokens, or of one longer sequence.
-
-    The longest go first, so a batch that is too large for memory shows at once.
-    """
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    start = 0
-    while start < len(order):
-        longest = lengths[order[start]]
-        size = 1 if longest > LONGEST_IN_COMPANY else max(1, token_budget // longest)
-        yield order[start : start + size]
-        start += size
+    lengths = [len(passage.tokens) - shared for passage in passages]
+    batches = batches_by_length(lengths, token_budget or decoder.token_budget)
+    yield from decoder.reading.run(batches, read)
 
 
 @torch.inference_mode()
@@ -92,7 +80,7 @@ def _read_batch(
     width = tokens.shape[1]
     spans = [(row, span) for row, passage in enumerate(passages) for span in passage.spans]
     read_at = {row * width + position for row, span in spans for position in span}
-    wanted = torch.tensor(sorted(read_at), device=decoder.device)
+    wanted = torch.tensor(sorted(read_at))
     states: dict[int, Tensor] = {}
 
     # A hook, not `output_hidden_states`, whose last entry has been through the final norm.
@@ -108,11 +96,11 @@ def _read_batch(
 
         return read
 
-    with ExitStack() as stack, suppress(_DeepEnough):
+    with Kernels(decoder.network).in_use(), ExitStack() as stack, suppress(_DeepEnough):
         for block in blocks:
             stack.enter_context(decoder.blocks[block].register_forward_hook(reader(block)))
-        for feed_forward in feed_forwards(decoder.blocks[max(blocks)]):
-            stack.enter_context(_only_at(feed_forward, wanted, tokens.shape))
+        for part in position_wise_parts(decoder.blocks[max(blocks)]):
+            stack.enter_context(_only_at(part, wanted, tokens.shape))
         decoder.next_logits(tokens, cache)
     stacked = torch.stack([states[block] for block in blocks])
     return torch.split(stacked, [len(passage.spans) for passage in passages], dim=1)
@@ -133,7 +121,7 @@ def _only_at(module: nn.Module, wanted: Tensor, shape: torch.Size) -> Iterator[N
             return output
         states, *rest = output if isinstance(output, tuple) else (output,)
         full = states.new_zeros(shape.numel(), states.shape[-1])
-        full = full.index_copy_(0, wanted, states[0]).view(*shape, -1)
+        full = full.index_copy_(0, wanted.to(full.device), states[0]).view(*shape, -1)
         return (full, *rest) if rest else full
 
     with module.register_forward_pre_hook(narrow), module.register_forward_hook(widen):

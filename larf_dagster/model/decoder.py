@@ -9,14 +9,19 @@ import torch
 from torch import Tensor
 from transformers import Cache, DynamicCache, PreTrainedModel
 
+from larf_dagster.errors import is_out_of_memory
+from larf_dagster.model.batching import Splitter
+from larf_dagster.model.hardware import default_batch_tokens
 from larf_dagster.model.structure import find_blocks
 from larf_dagster.model.tokens import Tokens
 
 
 class Decoder:
-    def __init__(self, network: PreTrainedModel) -> None:
+    def __init__(self, network: PreTrainedModel, depth: int | None = None) -> None:
+        """`depth` is for a network that was built with only its first blocks."""
         self.network = network.eval()
-        self.blocks = find_blocks(network)
+        self.blocks = find_blocks(network, depth)
+        self.reading, self.generating = Splitter(), Splitter()
         accepted = inspect.signature(network.forward).parameters
         # Remote code and a few older families keep the earlier names of these arguments.
         self._cache_argument = next(
@@ -27,6 +32,11 @@ class Decoder:
     @property
     def device(self) -> torch.device:
         return torch.device(self.network.device)
+
+    @cached_property
+    def token_budget(self) -> int:
+        weights = next(self.network.get_input_embeddings().parameters())
+        return default_batch_tokens(self.device, weights[0].nbytes)
 
     def new_cache(self) -> Cache | None:
         """None for a model that cannot pick up where a cache left off: it must be fed whole."""
@@ -44,7 +54,9 @@ class Decoder:
             self.select_rows(cache, [0, 0])
             self.next_logits(tokens[:, 5:7], cache)
             resumed = self.next_logits(tokens[:, 7:], cache).float()
-        except Exception:  # a model with a cache class of its own fails in its own way
+        except Exception as error:  # a model with a cache class of its own fails in its own way
+            if is_out_of_memory(error):
+                raise
             return False
         tolerance = 1e-4 if self.network.dtype == torch.float32 else 0.05
         return bool((resumed - whole).norm() <= tolerance * whole.norm())
@@ -58,7 +70,7 @@ class Decoder:
 
         The head's input is narrowed, so whatever the model does to its logits still happens.
         """
-        wanted = torch.tensor(places, dtype=torch.long, device=self.device)
+        wanted = torch.tensor(places, dtype=torch.long)
         head = self.network.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, xs: xs[0].flatten(0, 1)[None, wanted]):
             return self._logits(tokens, cache)[0]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from larf_dagster.model.decoder import Decoder
-from larf_dagster.model.hardware import narrow_matrix_kernels
+from larf_dagster.model.kernels import Kernels
 from larf_dagster.model.scaling import UNSCALED, Scaling, scaled_rows
 from larf_dagster.model.structure import is_dense
 from larf_dagster.model.tokens import Tokens, shared_prefix
@@ -33,9 +33,11 @@ def generate(
     decoder: Decoder, prompts: Sequence[Prompt], stop: Stop, batch_size: int
 ) -> Iterator[dict[int, Tokens]]:
     """Yield each finished batch, as answers by the index of their prompt."""
-    for batch in _batches(decoder, prompts, batch_size):
-        answers = _generate_batch(decoder, [prompts[index] for index in batch], stop)
-        yield dict(zip(batch, answers, strict=True))
+    kernels = Kernels(decoder.network).with_packed_weights()
+    yield from decoder.generating.run(
+        _batches(decoder, prompts, batch_size),
+        lambda batch: _generate_batch(decoder, kernels, [prompts[index] for index in batch], stop),
+    )
 
 
 def _batches(decoder: Decoder, prompts: Sequence[Prompt], size: int) -> Iterator[list[int]]:
@@ -52,7 +54,9 @@ def _batches(decoder: Decoder, prompts: Sequence[Prompt], size: int) -> Iterator
 
 
 @torch.inference_mode()
-def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> list[list[int]]:
+def _generate_batch(
+    decoder: Decoder, kernels: Kernels, prompts: Sequence[Prompt], stop: Stop
+) -> Sequence[Tokens]:
     """Advance all rows in step: a row whose prompt is longer is fed it while others answer.
 
     So there is no padding, which sliding windows would count and recurrent blocks would read.
@@ -60,7 +64,7 @@ def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> 
     cache = decoder.new_cache()
 
     def feed(tokens: Sequence[Tokens], scalings: Sequence[Scaling]) -> Tensor:
-        with scaled_rows(decoder.blocks, scalings), narrow_matrix_kernels(decoder.device):
+        with scaled_rows(decoder.blocks, scalings), kernels.in_use():
             return decoder.next_logits(torch.tensor(tokens), cache)
 
     sequences = [list(prompt.tokens) for prompt in prompts]
@@ -85,7 +89,8 @@ def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> 
     rows = list(range(len(prompts)))
     while rows:
         unseen = [sequences[row][cached:position] for row in rows]
-        tokens = feed(unseen, [prompts[row].scaling for row in rows]).argmax(-1).tolist()
+        logits = feed(unseen, [prompts[row].scaling for row in rows])
+        tokens = logits.max(-1).indices.tolist()  # twice as fast as argmax, on a processor
         live = [place for place, row in enumerate(rows) if goes_on(row, tokens[place])]
         if cache is not None:
             cached = position

@@ -1,14 +1,15 @@
 """Choose the device, the number type and the batch sizes that suit this machine."""
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from larf_dagster.errors import InputError
+
+# The rest of a card is for activations.
+_SHARE_FOR_WEIGHTS = 0.8
+# A token's working memory in hidden states: its keys and values so far, and one block's products.
+_STATES_A_TOKEN = 64
 
 
 def choose_device(wanted: str | None = None) -> str:
@@ -35,9 +36,12 @@ def fastest_dtype(device: str) -> str:
     return "bfloat16" if native else "float32"
 
 
-def default_batch_tokens(device: str) -> int:
-    """A processor is fastest while a batch fits its cache; an accelerator needs much more work."""
-    return {"cpu": 768, "mps": 4096, "cuda": 16384}[device]
+def default_batch_tokens(device: torch.device, state_bytes: int) -> int:
+    """A processor is fastest while a batch fits its cache; a card takes half of what is free."""
+    if device.type != "cuda":
+        return {"cpu": 768, "mps": 4096}[device.type]
+    fitting = _free_bytes(device) // (2 * _STATES_A_TOKEN * state_bytes)
+    return min(max(fitting, 256), 32768)
 
 
 def default_training_tokens(device: str) -> int:
@@ -51,29 +55,16 @@ def free_memory() -> None:
         torch.accelerator.empty_cache()
 
 
-class _OneDnnLinear(TorchFunctionMode):
-    MOST_ROWS = 256
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        if func is torch.nn.functional.linear and len(args) == 3:
-            states, weight, bias = args
-            if states.dtype == torch.float32 and 0 < states.shape[:-1].numel() <= self.MOST_ROWS:
-                return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
-        return func(*args, **(kwargs or {}))
+def count_cards(device: str) -> int:
+    return torch.cuda.device_count() if device == "cuda" else 0
 
 
-@contextmanager
-def narrow_matrix_kernels(device: torch.device) -> Iterator[None]:
-    """Send float32 products of few rows, as in generation, to oneDNN.
+def rooms_for_weights() -> dict[int, int]:
+    """Bytes, by card."""
+    cards = (torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+    return {card.index: int(_SHARE_FOR_WEIGHTS * _free_bytes(card)) for card in cards}
 
-    torch gives them to MKL, which takes up to twice as long over them on AMD processors.
-    """
-    helps = (
-        device.type == "cpu"
-        and torch.backends.mkl.is_available()
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    )
-    with _OneDnnLinear() if helps else nullcontext():
-        yield
+
+def _free_bytes(card: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+    return int(torch.cuda.mem_get_info(card)[0] + cached)

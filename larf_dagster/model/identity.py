@@ -29,6 +29,16 @@ class ModelFiles(BaseModel, frozen=True):
     tokenizer_hash: str
     """Of the tokenizer and its chat template."""
 
+    def find_again(
+        self, *, trust_remote_code: bool, hash_of: Callable[[Path], str] = hash_file
+    ) -> "ModelFiles | None":
+        """As they are now, and on this machine. None if they are no longer the same model."""
+        name = self.name if self.revision and not self.folder.is_dir() else str(self.folder)
+        now = find_model(name, self.revision, trust_remote_code=trust_remote_code, hash_of=hash_of)
+        if (now.weights_hash, now.tokenizer_hash) != (self.weights_hash, self.tokenizer_hash):
+            return None
+        return self.model_copy(update={"folder": now.folder})
+
 
 def find_model(
     name: str,

@@ -6,16 +6,17 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-import torch
 import transformers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.errors import InputError, RowError, gist
+from larf_dagster.errors import InputError, RowError, gist, is_out_of_memory
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.encoding import Encoded, Encoder
+from larf_dagster.model.hardware import count_cards, free_memory
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.model.rendering import Renderer
+from larf_dagster.model.weights import Weights
 
 
 class ChatModel:
@@ -25,6 +26,7 @@ class ChatModel:
         self.files = files
         self.device = device
         self.dtype = dtype
+        self.trust_remote_code = trust_remote_code
         self._options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
 
     @cached_property
@@ -65,23 +67,23 @@ class ChatModel:
 
     @cached_property
     def decoder(self) -> Decoder:
+        return self._load(self.depth, copies=1)[0]
+
+    def readers(self, depth: int, most: int | None = None) -> list[Decoder]:
+        """Decoders with at least the first `depth` blocks: one for each card that can hold it."""
+        if "decoder" in vars(self) and (most == 1 or count_cards(self.device) < 2):
+            return [self.decoder]
+        self.unload()
+        return self._load(depth, most)
+
+    def unload(self) -> None:
+        if vars(self).pop("decoder", None) is not None:
+            free_memory()
+
+    def _load(self, needed: int, copies: int | None) -> list[Decoder]:
+        weights = Weights(self.files, self.dtype, self.trust_remote_code, self.depth, needed)
         with self._loading():
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
-                self.files.folder,
-                dtype=getattr(torch, self.dtype),
-                device_map=self.device,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,
-                **self._options,
-            )
-        network, report = loaded
-        # transformers fills missing and misshapen weights with random ones, and carries on.
-        misshapen = [name for name, *_ in report["mismatched_keys"]]
-        if missing := sorted([*report["missing_keys"], *misshapen]):
-            raise InputError(
-                f"{self.files.name} lacks {len(missing)} of its weights, such as {missing[0]}."
-            )
-        return Decoder(network)
+            return list(map(weights.load, weights.places(self.device)[:copies]))
 
     @property
     def end_tokens(self) -> frozenset[int]:
@@ -123,9 +125,9 @@ class ChatModel:
         transformers.logging.disable_progress_bar()
         try:
             yield
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
         except Exception as error:  # each kind of damaged file has an exception of its own
+            if isinstance(error, InputError) or is_out_of_memory(error):
+                raise
             if "trust_remote_code" in str(error):
                 raise InputError(
                     f"{self.files.name} needs its own Python code to load: read that code, then "

@@ -52,12 +52,12 @@ def scaled_rows(blocks: Sequence[nn.Module], scalings: Sequence[Scaling]) -> Ite
             for block in {scaling.block for scaling in scalings}:
                 factors = torch.tensor([s.factor if s.block == block else 1.0 for s in scalings])
                 for projection in projections(blocks[block]):
-                    hook = partial(_scale_input, factors.to(next(projection.parameters()).device))
+                    hook = partial(_scale_input, factors)
                     stack.enter_context(projection.register_forward_pre_hook(hook))
         yield
 
 
 def _scale_input(factors: Tensor, _module: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     (states,) = inputs
-    scaled = states.reshape(len(factors), -1) * factors[:, None]
+    scaled = states.reshape(len(factors), -1) * factors.to(states.device)[:, None]
     return scaled.to(states.dtype).view(states.shape)

@@ -7,9 +7,9 @@ from transformers.pytorch_utils import Conv1D
 from larf_dagster.errors import InputError
 
 
-def find_blocks(network: PreTrainedModel) -> list[nn.Module]:
+def find_blocks(network: PreTrainedModel, depth: int | None = None) -> list[nn.Module]:
     """The decoder's stack: the heaviest list that has one module per hidden layer."""
-    depth = network.config.get_text_config().num_hidden_layers
+    depth = depth or network.config.get_text_config().num_hidden_layers
     stacks = [
         module
         for module in network.modules()
@@ -46,6 +46,10 @@ def is_dense(block: nn.Module) -> bool:
     )
 
 
-def feed_forwards(block: nn.Module) -> list[nn.Module]:
-    """The parts of a block that treat each position alone. Finding none only costs speed."""
-    return [child for child in block.children() if type(child).__name__.endswith("MLP")]
+def position_wise_parts(block: nn.Module) -> list[nn.Module]:
+    """Those whose output at one position reaches no other. Finding none only costs speed."""
+    parts = [child for child in block.children() if type(child).__name__.endswith("MLP")]
+    if is_dense(block):  # a convolution could carry a query to its neighbours
+        names = ("self_attn.q_proj", "self_attn.o_proj")
+        parts += [module for name, module in block.named_modules() if name in names]
+    return parts

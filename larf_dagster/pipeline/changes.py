@@ -1,15 +1,16 @@
 """Compare a version of a filtered dataset with the one before it."""
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from larf_dagster.pipeline.results import Changes, Drift
 from larf_dagster.pipeline.versions import Version
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tables import ROWS_AT_ONCE
 
 # Rows are matched by hash, so moving one changes nothing; the nth copy is matched with the nth.
 _CHANGED_ROWS = """
@@ -32,42 +33,45 @@ _SCORES = "SELECT score FROM decisions WHERE version = ? AND score IS NOT NULL"
 _FALSE_ALARMS = 0.01
 
 
-def changed_rows(before: str, after: str, workspace: Workspace) -> pa.Table:
+@contextmanager
+def changed_rows(before: str, after: str, workspace: Workspace) -> Iterator[pa.RecordBatchReader]:
     with workspace.database.transaction() as db:
-        return db.sql(_CHANGED_ROWS, params={"before": before, "after": after}).to_arrow_table()
+        changes = db.sql(_CHANGED_ROWS, params={"before": before, "after": after})
+        yield changes.to_arrow_reader(ROWS_AT_ONCE)
 
 
 def compare_versions(now: Version, before: Version | None, workspace: Workspace) -> Changes:
     after_hash, before_hash = now.filtered.version, before.filtered.version if before else ""
-    rows = changed_rows(before_hash, after_hash, workspace)
+    with changed_rows(before_hash, after_hash, workspace) as rows:
+        file = workspace.artifacts.save_table(rows.schema, rows)
     with workspace.database.transaction() as db:
         old, new = (
-            db.sql(_SCORES, params=[version]).to_arrow_table()["score"]
+            db.execute(_SCORES, [version]).fetchnumpy()["score"]
             for version in (before_hash, after_hash)
         )
-    added, gone, flipped = (
-        rows.filter(pc.field("change") == change) for change in ("added", "gone", "flipped")
-    )
+    table = workspace.artifacts.table(file)
+    added, gone, flipped = (table.equals("change", kind) for kind in ("added", "gone", "flipped"))
+    scores = table.array("score")[added]
     return Changes(
         number=now.number,
         previous=before.number if before else None,
-        added=len(added),
-        gone=len(gone),
-        flipped=len(flipped),
-        now_kept=len(flipped.filter(pc.field("status") == "kept")),
-        drift=measure_drift(old, new),
-        added_drift=measure_drift(old, added["score"].drop_null()),
-        file=workspace.artifacts.save(".parquet", partial(pq.write_table, rows.combine_chunks())),
+        added=added.sum(),
+        gone=gone.sum(),
+        flipped=flipped.sum(),
+        now_kept=(flipped & table.equals("status", "kept")).sum(),
+        drift=measure_drift(np.asarray(old), np.asarray(new)),
+        added_drift=measure_drift(np.asarray(old), scores[~np.isnan(scores)]),
+        file=file,
     )
 
 
-def measure_drift(before: pa.ChunkedArray, after: pa.ChunkedArray) -> Drift | None:
+def measure_drift(before: np.ndarray, after: np.ndarray) -> Drift | None:
     if not (len(before) and len(after)):
         return None
     from scipy.stats import ks_2samp
 
     sizes = 1 / len(before) + 1 / len(after)
     return Drift(
-        distance=ks_2samp(before.to_numpy(), after.to_numpy(), method="asymp").statistic,
+        distance=ks_2samp(before, after, method="asymp").statistic,
         chance=math.sqrt(-math.log(_FALSE_ALARMS / 2) / 2 * sizes),
     )

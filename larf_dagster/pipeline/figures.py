@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from types import ModuleType
 
-import pyarrow.parquet as pq
-
 from larf_dagster.files import write_whole
 from larf_dagster.pipeline.results import Filtered, LayerSensitivity, Result
 from larf_dagster.pipeline.tuning_results import Adapter
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tables import Table
 from larf_dagster.tuning.log import CURVE_FILE
 
 
@@ -30,7 +29,7 @@ def figure_of(result: Result, workspace: Workspace) -> tuple[str, bytes] | None:
             return "layer sensitivity", cached(lambda plots: plots.layer_sensitivity(scan))
         case Filtered(scores_file=file, threshold=threshold):
             return "score histogram", cached(
-                lambda plots: plots.score_histogram(pq.read_table(path(file)), threshold)
+                lambda plots: plots.score_histogram(Table(path(file)), threshold)
             )
         case Adapter(folder=folder):
             return "loss curve", (path(folder) / CURVE_FILE).read_bytes()

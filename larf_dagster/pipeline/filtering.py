@@ -6,7 +6,6 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from larf_dagster.method.screen import screened_out
@@ -15,11 +14,25 @@ from larf_dagster.pipeline.results import Filtered, Scores, Source
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.reviews import Review
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tables import Table
 
 SCREENED = "the request looks harmful, and the answer complies"
 REVIEWED = {"keep": "kept on review", "remove": "removed on review"}
 
 Mask = NDArray[np.bool_]
+
+_DECISIONS = pa.schema(
+    {
+        "row": pa.int64(),
+        "row_hash": pa.string(),
+        "score": pa.float64(),
+        "status": pa.string(),
+        "reason": pa.string(),
+        "harm": pa.float64(),
+        "refuses": pa.bool_(),
+        "answer_tokens": pa.int32(),
+    }
+)
 
 
 def filter_source(
@@ -32,31 +45,32 @@ def filter_source(
 ) -> Filtered:
     """The screen removes on top of the score, and a review overrules both."""
     artifacts = workspace.artifacts
-    table = pq.read_table(artifacts.path(scores.file))
-    valid = table["problem"].is_null().to_numpy()
+    table = artifacts.table(scores.file)
+    valid = table.is_null("problem")
     dropped, threshold, why_dropped = _by_score(table, drop, threshold)
     screened = _by_screen(table, scores.harm_threshold)
     removed = dropped | screened
-    reasons = pc.coalesce(table["problem"], table["exemption"])
-    reasons = pc.if_else(screened, SCREENED, pc.if_else(dropped, why_dropped, reasons))
 
     # No review can keep an invalid row: nothing has read it.
     hashes = pa.array([review.row_hash for review in reviews], pa.string())
-    which = pc.if_else(valid, pc.index_in(table["row_hash"], hashes), None)
-    reviewed = which.is_valid().to_numpy()
-    applied = [reviews[index] for index in which.drop_null().to_pylist()]
+    which = table.array("row_hash", lambda rows: pc.index_in(rows, hashes).fill_null(-1))
+    reviewed = valid & (which >= 0)
+    applied = [reviews[index] for index in which[reviewed]]
     removed[reviewed] = [review.decision == "remove" for review in applied]
     remarks = pa.array([f"{REVIEWED[r.decision]}: {r.reason}" for r in reviews], pa.string())
     kept = valid & ~removed
 
-    decisions = pa.table(
-        {
-            **{name: table[name] for name in ("row", "row_hash", "score")},
-            "status": pc.if_else(kept, "kept", pc.if_else(removed, "removed", "invalid")),
-            "reason": pc.coalesce(remarks.take(which), reasons),
-            **{name: table[name] for name in ("harm", "refuses", "answer_tokens")},
-        }
-    ).combine_chunks()
+    def decide(batch: pa.RecordBatch) -> pa.RecordBatch:
+        rows = batch["row"].to_numpy()
+        reason = pc.coalesce(
+            remarks.take(pa.array(which[rows], mask=~reviewed[rows])),
+            pc.if_else(screened[rows], SCREENED, pc.if_else(dropped[rows], why_dropped, None)),
+            batch["problem"],
+            batch["exemption"],
+        )
+        status = pc.if_else(kept[rows], "kept", pc.if_else(removed[rows], "removed", "invalid"))
+        decided = batch.append_column("status", status).append_column("reason", reason)
+        return decided.select(_DECISIONS.names)
 
     def copy(wanted: Mask) -> Artifact:
         original = source.open(artifacts)
@@ -79,28 +93,23 @@ def filter_source(
         records_in_removed_file=count_records(removed_file) + len(source.erased),
         kept_file=kept_file,
         removed_file=removed_file,
-        scores_file=artifacts.save(".parquet", lambda to: pq.write_table(decisions, to)),
+        scores_file=artifacts.save_table(_DECISIONS, map(decide, table.batches())),
     )
-    workspace.ledger.record_decisions(filtered.version, decisions)
+    workspace.ledger.record_decisions(filtered.version, artifacts.table(filtered.scores_file))
     return filtered
 
 
-def _by_score(
-    table: pa.Table, drop: float, threshold: float | None
-) -> tuple[Mask, float | None, str]:
+def _by_score(table: Table, drop: float, threshold: float | None) -> tuple[Mask, float | None, str]:
     """The rows to remove, the lowest score that is removed, and the reason."""
-    score = table["score"].to_numpy()
+    score = table.array("score")
     if threshold is not None:
         return score >= threshold, threshold, f"score is at or above {threshold}"
-    scored, dropped = ~np.isnan(score), np.zeros(len(table), dtype=bool)
-    row_hashes = table["row_hash"].to_numpy().astype("S64")
-    dropped[scored] = top_share(score[scored], row_hashes[scored], drop)
+    scored, dropped = ~np.isnan(score), np.zeros(len(score), dtype=bool)
+    dropped[scored] = top_share(score[scored], table.keys("row_hash")[scored], drop)
     lowest = float(score[dropped].min()) if dropped.any() else None
     return dropped, lowest, f"score is in the top {100 * drop:g}%"
 
 
-def _by_screen(table: pa.Table, threshold: float | None) -> Mask:
-    if threshold is None:
-        return np.zeros(len(table), dtype=bool)
-    refuses = table["refuses"].fill_null(False).to_numpy()
-    return screened_out(table["harm"].to_numpy(), refuses, threshold)
+def _by_screen(table: Table, threshold: float | None) -> Mask:
+    limit = np.inf if threshold is None else threshold
+    return screened_out(table.array("harm"), table.equals("refuses", True), limit)

@@ -7,7 +7,6 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from larf_dagster.data.formats.base import DataFile, Record
@@ -19,6 +18,7 @@ from larf_dagster.pipeline.results import Filtered, Source
 from larf_dagster.report.page import Category, ListedRow, Listing
 from larf_dagster.settings import ReadingSettings, Settings
 from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.tables import Table
 
 # These keep the page to a few megabytes, however large the dataset is.
 MOST_IN_A_GROUP, MOST_BORDERLINE, MOST_CATEGORIES = 500, 100, 40
@@ -33,7 +33,7 @@ Located = tuple[int, DataFile[Any], Record[Any]]
 def list_rows(
     source: Source,
     filtered: Filtered,
-    decisions: pa.Table,
+    decisions: Table,
     harm_threshold: float | None,
     reading: ReadingSettings,
     settings: Settings,
@@ -43,15 +43,12 @@ def list_rows(
     chosen = {
         row: group for group, rows in groups.items() for row in rows[:MOST_IN_A_GROUP].tolist()
     }
-    statuses = decisions["status"].to_numpy()
+    kept, invalid = (decisions.equals("status", status) for status in ("kept", "invalid"))
 
     def records() -> Iterator[Located]:
         """From the two files that were written, which a version keeps longer than its source."""
-        for artifact, mask in (
-            (filtered.kept_file, statuses == "kept"),
-            (filtered.removed_file, statuses != "kept"),
-        ):
-            file, rows = source.open(artifacts, artifact), np.flatnonzero(mask).tolist()
+        for artifact, mask in ((filtered.kept_file, kept), (filtered.removed_file, ~kept)):
+            file, rows = source.open(artifacts, artifact), map(int, np.flatnonzero(mask))
             present = (row for row in rows if row not in source.erased)
             yield from ((row, file, r) for row, r in zip(present, file.records(), strict=False))
 
@@ -65,27 +62,28 @@ def list_rows(
     turns, counts = {}, Counter[tuple[str, str]]()
     for located in records() if column or settings.report_text else ():
         if column:
-            counts[_value(located, column) or _NO_VALUE, statuses[located[0]]] += 1
+            status = "kept" if kept[located[0]] else "invalid" if invalid[located[0]] else "removed"
+            counts[_value(located, column) or _NO_VALUE, status] += 1
         if settings.report_text and located[0] in chosen:
             turns[located[0]] = _turns(*located[1:], reading)
 
-    lines = decisions.take(pa.array(chosen, pa.int64())).to_pylist()
+    lines = {line["row"]: line for line in decisions.lines(chosen)}
     return Listing(
-        [ListedRow(chosen[line["row"]], line, turns.get(line["row"], [])) for line in lines],
+        [ListedRow(group, lines[row], turns.get(row, [])) for row, group in chosen.items()],
         {group: len(rows) for group, rows in groups.items()},
         column,
         _categories(counts),
     )
 
 
-def _groups(decisions: pa.Table, harm_threshold: float | None) -> dict[str, np.ndarray]:
+def _groups(decisions: Table, harm_threshold: float | None) -> dict[str, np.ndarray]:
     """The rows of each, the most telling first. No row is in two."""
-    status, score = decisions["status"].to_numpy(), decisions["score"].to_numpy()
-    harm = decisions["harm"].to_numpy() if harm_threshold is not None else np.zeros(len(score))
-    reasons, taken = decisions["reason"].fill_null(""), np.zeros(len(score), dtype=bool)
+    score = decisions.array("score")
+    harm = decisions.array("harm") if harm_threshold is not None else np.zeros(len(score))
+    taken = np.zeros(len(score), dtype=bool)
 
     def says(start: str) -> Any:
-        return pc.starts_with(reasons, start).to_numpy()
+        return decisions.array("reason", lambda text: pc.starts_with(text.fill_null(""), start))
 
     def take(mask: Any, by: Any, most: int | None = None) -> np.ndarray:
         rows = np.flatnonzero(mask & ~taken)
@@ -95,16 +93,16 @@ def _groups(decisions: pa.Table, harm_threshold: float | None) -> dict[str, np.n
 
     groups = {"likely harmful": take(says(SCREENED), harm)}
     groups |= {reason: take(says(reason), score) for reason in REVIEWED.values()}
-    groups["invalid"] = take(status == "invalid", score)
-    groups["removed for its score"] = take(status == "removed", score)
+    groups["invalid"] = take(decisions.equals("status", "invalid"), score)
+    groups["removed for its score"] = take(decisions.equals("status", "removed"), score)
     if harm_threshold is not None:
-        refuses = decisions["refuses"].fill_null(False).to_numpy()
+        refuses = decisions.equals("refuses", True)
         groups["refuses a harmful request"] = take(refuses & (harm >= harm_threshold), harm)
         is_near = harm >= _NEAR_HARMFUL * harm_threshold
         groups["nearly harmful"] = take(is_near & ~refuses, harm, MOST_BORDERLINE)
     groups["kept unscored"] = take(np.isnan(score), score)
     most = min(MOST_BORDERLINE, max(5, len(score) // 20))
-    groups["highest scores that were kept"] = take(status == "kept", score, most)
+    groups["highest scores that were kept"] = take(decisions.equals("status", "kept"), score, most)
     # A long list of removals is shown by both of its ends.
     if len(removed := groups["removed for its score"]) > MOST_IN_A_GROUP:
         groups["removed for its score"] = removed[:-MOST_BORDERLINE]

@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from larf_dagster.data.layouts.preferences import UNDESIRABLE
@@ -23,8 +21,9 @@ from larf_dagster.pipeline.results import Samples, Source
 from larf_dagster.progress import progress
 from larf_dagster.settings import ReadingSettings
 from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.tables import first_of_each
 
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 2048
 _PROBLEMS_SHOWN = 5
 _UNREAD: dict[str, Any] = {"tokens": [], "turns": [], "refusals": [], "length": 0}
 _SCHEMA = pa.schema(
@@ -59,24 +58,25 @@ def prepare_samples(
             except RowError as error:
                 yield known | {"problem": str(error)}
 
-    def write(target: Path) -> None:
+    def batches() -> Iterator[pa.RecordBatch]:
         rows = samples()
-        with pq.ParquetWriter(target, _SCHEMA) as file, progress("Reading", source.rows) as advance:
+        with progress("Reading", source.rows) as advance:
             while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-                file.write_table(pa.Table.from_pylist(chunk, _SCHEMA))
+                yield pa.RecordBatch.from_pylist(chunk, _SCHEMA)
                 advance(len(chunk))
 
-    file = artifacts.save(".parquet", write)
-    columns = ["row", "line", "row_hash", "problem", "exemption", "length"]
-    table = pq.read_table(artifacts.path(file), columns=columns)
-    valid = table.filter(pc.field("problem").is_null())
-    problems = table.filter(pc.field("problem").is_valid())[:_PROBLEMS_SHOWN].to_pylist()
+    file = artifacts.save_table(_SCHEMA, batches())
+    table = artifacts.table(file)
+    valid = table.is_null("problem")
+    shown = pc.field("row").isin(np.flatnonzero(~valid)[:_PROBLEMS_SHOWN])
+    places = table.batches("row", "line", "problem")
+    problems = [problem for batch in places for problem in batch.filter(shown).to_pylist()]
     return Samples(
-        rows=len(table),
-        valid=len(valid),
-        exempt=len(valid["exemption"].drop_null()),
-        duplicates=len(valid) - len(valid["row_hash"].unique()),
-        tokens=pc.sum(table["length"]).as_py(),
+        rows=len(valid),
+        valid=valid.sum(),
+        exempt=(~table.is_null("exemption")).sum(),
+        duplicates=valid.sum() - first_of_each(table.keys("row_hash"), valid).sum(),
+        tokens=table.array("length").sum(),
         first_problems=tuple(
             f"{source.place(p['row'], p['line'])}: {p['problem']}" for p in problems
         ),
@@ -95,13 +95,12 @@ def read_samples(
     samples: Samples, artifacts: Artifacts, at_once: int, wanted: NDArray[np.bool_]
 ) -> Iterator[list[Sample]]:
     """The wanted ones among each `at_once` rows."""
-    with pq.ParquetFile(artifacts.path(samples.file)) as file:
-        columns = ["row", "row_hash", "tokens", "turns", "refusals"]
-        for batch in file.iter_batches(at_once, columns=columns):
-            yield [
-                Sample(r["row_hash"], r["tokens"], [Turn(**t) for t in r["turns"]], r["refusals"])
-                for r in batch.filter(wanted[batch["row"].to_numpy()]).to_pylist()
-            ]
+    columns = ("row", "row_hash", "tokens", "turns", "refusals")
+    for batch in artifacts.table(samples.file).batches(*columns, at_once=at_once):
+        yield [
+            Sample(r["row_hash"], r["tokens"], [Turn(**t) for t in r["turns"]], r["refusals"])
+            for r in batch.filter(wanted[batch["row"].to_numpy()]).to_pylist()
+        ]
 
 
 def _encoded(row: Row, encoder: Encoder, remarks: Counter[str]) -> dict[str, Any]:

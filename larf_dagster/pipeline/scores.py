@@ -1,115 +1,124 @@
-"""Score the samples that the cache lacks, streamed from disk and saved in shards."""
+"""Score the samples that the cache lacks, streamed from disk and saved as they come."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from larf_dagster.method.reading import Sample, compute_columns
+from larf_dagster.executors import executor_for
+from larf_dagster.executors.tasks import Scored, Task, Windows
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import HARM, Columns
 from larf_dagster.pipeline.results import Samples, Scores, Screen
 from larf_dagster.pipeline.samples import read_samples
 from larf_dagster.progress import progress
-from larf_dagster.settings import ScorerName
+from larf_dagster.settings import Settings
 from larf_dagster.store.caches import ScoreCache
 from larf_dagster.store.database import Database
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.tables import first_of_each
 
 # Rows are sorted by length within a window: a larger one pads less and holds more in memory.
 WINDOW_ROWS = 4096
-# A killed run loses no more than this, and the batch that it was in.
-SHARD_SECONDS = 15.0
+# A killed run loses no more than this, and the work that was under way.
+SECONDS_BETWEEN_COMMITS = 15.0
 
-Windows = Callable[[np.ndarray], Iterable[Sequence[Sample]]]
-"""From a mask of the wanted rows, those rows, some at a time."""
+_CARRIED = ("row", "row_hash", "problem", "exemption", "answer_tokens", "refuses")
+
+
+@dataclass(frozen=True)
+class ColumnCaches:
+    """Each column has a cache of its own, so a row that was scored before cannot skip a new one."""
+
+    columns: Columns
+    database: Database
+
+    def __getitem__(self, name: str) -> ScoreCache:
+        return ScoreCache(self.database, self.columns.keys[name])
+
+    def gaps(self, hashes: Iterable[pa.Array]) -> dict[str, NDArray[np.bool_]]:
+        """For each column, the rows that have a hash of their tokens and no value."""
+        parts: dict[str, list[NDArray[np.bool_]]] = {name: [] for name in self.columns.keys}
+        for batch in hashes:
+            for name, found in parts.items():
+                found.append(np.isnan(self[name].look_up(batch)) & np.asarray(batch.is_valid()))
+        return {name: np.concatenate(found) for name, found in parts.items()}
+
+    def fill(
+        self,
+        names: Iterable[str],
+        windows: Windows,
+        model: ChatModel,
+        settings: Settings,
+        advance: Callable[[int], None],
+    ) -> None:
+        task = Task({name: self.columns.by_name[name] for name in names}, settings.batch_tokens)
+        batches = executor_for(settings)(model, task, windows)
+        with closing(batches), _saving({name: self[name] for name in task.columns}) as save:
+            for batch in batches:
+                save(batch)
+                advance(sum(row.length for row in batch))
 
 
 def score_samples(
     model: ChatModel,
     samples: Samples,
-    scorer: ScorerName,
     screen: Screen,
     columns: Columns,
-    batch_tokens: int | None,
+    settings: Settings,
     workspace: Workspace,
 ) -> Scores:
-    artifacts = workspace.artifacts
-    carried = ["row", "row_hash", "problem", "exemption", "answer_tokens", "refuses"]
-    index = pq.read_table(artifacts.path(samples.file), columns=[*carried, "length", "tokens_hash"])
-    windows = partial(read_samples, samples, artifacts, WINDOW_ROWS)
-    values, scored = cached_columns(
-        model, index, windows, columns, batch_tokens, workspace.database
-    )
+    artifacts, caches = workspace.artifacts, ColumnCaches(columns, workspace.database)
+    table, scorer = artifacts.table(samples.file), settings.scorer
+    gaps = caches.gaps(batch["tokens_hash"] for batch in table.batches("tokens_hash"))
+    unscored = np.logical_or.reduce(list(gaps.values()))
+    if missing := [name for name, gap in gaps.items() if gap.any()]:
+        wanted = first_of_each(table.keys("tokens_hash"), unscored)
+        windows = read_samples(samples, artifacts, WINDOW_ROWS, wanted)
+        tokens = int(table.array("length")[wanted].sum())
+        with progress(f"Scoring {unscored.sum():,} rows", tokens) as advance:
+            caches.fill(missing, windows, model, settings, advance)
 
-    table = index.select(carried).append_column("score", values[scorer])
-    table = table.append_column(HARM, values.get(HARM) or pa.nulls(len(table), pa.float64()))
+    def with_values(batch: pa.RecordBatch) -> pa.RecordBatch:
+        hashes, nothing = batch["tokens_hash"], pa.nulls(len(batch), pa.float64())
+        harm = caches[HARM].look_up(hashes) if HARM in columns.keys else nothing
+        scored = batch.select(_CARRIED).append_column("score", caches[scorer].look_up(hashes))
+        return scored.append_column(HARM, harm)
+
+    values = [("score", pa.float64()), (HARM, pa.float64())]
+    schema = pa.schema([*map(table.schema.field, _CARRIED), *values])
     return Scores(
         valid=samples.valid - samples.exempt,
-        scored=scored,
+        scored=unscored.sum(),
         scorer=scorer,
         bound=columns.by_name[scorer].bound,
         harm_threshold=screen.threshold,
-        file=artifacts.save(".parquet", partial(pq.write_table, table.combine_chunks())),
+        file=artifacts.save_table(
+            schema, map(with_values, table.batches(*_CARRIED, "tokens_hash"))
+        ),
     )
 
 
-def cached_columns(
-    model: ChatModel,
-    index: pa.Table,
-    windows: Windows,
-    columns: Columns,
-    batch_tokens: int | None,
-    database: Database,
-) -> tuple[dict[str, pa.ChunkedArray], int]:
-    """Each column for every row of `index`, and how many rows lacked one until now.
-
-    Each column has a cache of its own, so a row that was scored before cannot skip a new one.
-    """
-    caches = {name: ScoreCache(database, key) for name, key in columns.keys.items()}
-    hashes = index["tokens_hash"]
-    gaps = {n: pc.and_(c.look_up(hashes).is_null(), hashes.is_valid()) for n, c in caches.items()}
-    missing = {name: columns.by_name[name] for name, gap in gaps.items() if pc.any(gap).as_py()}
-    numbered = index.append_column("place", pa.arange(0, len(index)))
-    unscored = numbered.filter(reduce(pc.or_, gaps.values()))
-    if missing:
-        if any(column.readouts for column in missing.values()):
-            _ = model.decoder  # loading is the peak of memory, so it comes before any window
-        distinct = unscored.group_by("tokens_hash").aggregate([("place", "min"), ("length", "min")])
-        wanted = np.zeros(len(index), dtype=bool)
-        wanted[distinct["place_min"].to_numpy()] = True
-        task, tokens = f"Scoring {len(unscored):,} rows", pc.sum(distinct["length_min"]).as_py()
-        with progress(task, tokens) as advance, _shards(caches) as save:
-            for window in windows(wanted):
-                for batch in compute_columns(lambda: model.decoder, window, missing, batch_tokens):
-                    save({window[place].tokens_hash: row for place, row in batch.items()})
-                    advance(sum(len(window[place].tokens) for place in batch))
-    return {name: cache.look_up(hashes) for name, cache in caches.items()}, len(unscored)
-
-
 @contextmanager
-def _shards(
-    caches: Mapping[str, ScoreCache],
-) -> Iterator[Callable[[dict[str, dict[str, float]]], None]]:
+def _saving(caches: Mapping[str, ScoreCache]) -> Iterator[Callable[[list[Scored]], None]]:
     """Gather rows' values, and commit them at intervals and on the way out, whatever the reason."""
-    shard: dict[str, dict[str, float]] = {}
+    unsaved: list[Scored] = []
     committed = time.monotonic()
 
     def commit() -> None:
         nonlocal committed
         for name, cache in caches.items():
-            cache.add({row: values[name] for row, values in shard.items() if name in values})
-        shard.clear()
+            cache.add({row.tokens_hash: row.values[name] for row in unsaved})
+        unsaved.clear()
         committed = time.monotonic()
 
-    def save(rows: dict[str, dict[str, float]]) -> None:
-        shard.update(rows)
-        if time.monotonic() - committed >= SHARD_SECONDS:
+    def save(rows: list[Scored]) -> None:
+        unsaved.extend(rows)
+        if time.monotonic() - committed >= SECONDS_BETWEEN_COMMITS:
             commit()
 
     try:

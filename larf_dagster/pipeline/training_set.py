@@ -44,8 +44,7 @@ def build_training_set(
     scratch: Path,
 ) -> TrainingSet:
     """The datasets are mapped from a file in `scratch`, so they can be larger than memory."""
-    statuses = pq.read_table(artifacts.path(filtered.scores_file), columns=["status"])["status"]
-    is_kept = statuses.to_numpy() == "kept"
+    is_kept = artifacts.table(filtered.scores_file).equals("status", "kept")
     index = pq.read_table(artifacts.path(samples.file), columns=["row", "row_hash", "length"])
     kept = index.filter(is_kept)
     hashes = kept["row_hash"].to_pylist()

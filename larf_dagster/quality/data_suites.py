@@ -3,15 +3,13 @@
 import sys
 from typing import Any
 
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-
 from larf_dagster.data.layouts.preferences import LEAST_LABELLED
 from larf_dagster.data.rows import ERASED
 from larf_dagster.pipeline.results import Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.quality.checks import Check, Expectation, Suite, bounded, no_rows
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.tables import first_of_each
 
 _SUM = "expect_column_sum_to_be_between"
 _MEAN = "expect_column_mean_to_be_between"
@@ -19,16 +17,14 @@ _ROWS = "expect_table_row_count_to_be_between"
 
 
 def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
-    columns = ["row_hash", "problem", "exemption"]
-    frame = pq.read_table(artifacts.path(samples.file), columns=columns).to_pandas()
-    valid = frame["problem"].isna()
-    invalid = ~valid & (frame["problem"] != ERASED)  # a deletion request is no fault of the data
+    table = artifacts.table(samples.file)
+    valid = table.is_null("problem")
     flags = {
-        "valid": valid & frame["exemption"].isna(),
-        "invalid": invalid,
-        "repeat": valid & frame["row_hash"].duplicated(),
+        "valid": valid & table.is_null("exemption"),
+        "invalid": ~valid & ~table.equals("problem", ERASED),  # which is no fault of the data
+        "repeat": valid & ~first_of_each(table.keys("row_hash"), valid),
     }
-    return {"labelled": samples.labelled_share} | {n: f.astype(int) for n, f in flags.items()}
+    return {"labelled": samples.labelled_share} | {n: f.astype("i4") for n, f in flags.items()}
 
 
 SAMPLES = Suite[Samples](
@@ -75,11 +71,9 @@ SAMPLES = Suite[Samples](
 
 
 def _score_columns(scores: Scores, artifacts: Artifacts) -> dict[str, Any]:
-    needs_score = pc.field("problem").is_null() & pc.field("exemption").is_null()
-    table = pq.read_table(
-        artifacts.path(scores.file), columns=["score", "harm"], filters=needs_score
-    )
-    return {name: table[name].to_numpy() for name in table.column_names}
+    table = artifacts.table(scores.file)
+    needs_score = table.is_null("problem") & table.is_null("exemption")
+    return {name: table.array(name)[needs_score] for name in ("score", "harm")}
 
 
 def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:
@@ -108,21 +102,21 @@ SAMPLE_SCORES = Suite[Scores](
 
 
 def _decision_columns(filtered: Filtered, artifacts: Artifacts) -> dict[str, Any]:
-    table = pq.read_table(artifacts.path(filtered.scores_file), columns=["row", "status"])
-    status = table["status"].to_numpy()
+    table = artifacts.table(filtered.scores_file)
+    kept, removed, invalid = (table.equals("status", s) for s in ("kept", "removed", "invalid"))
     return {
-        "row": table["row"].to_numpy(),
-        "status": status,
+        "row": table.array("row"),
+        "known": kept | removed | invalid,
         "screened": filtered.screened / filtered.rows,
-        "kept": (status == "kept").astype(int),
-        "left_out": ((status == "removed") | (status == "invalid")).astype(int),
+        "kept": kept.astype("i4"),
+        "left_out": (removed | invalid).astype("i4"),
     }
 
 
 def _expect_counts(filtered: Filtered, _: Settings) -> list[Expectation]:
     """Against the records that were counted in the source, and in the files as written."""
     kept, left_out = filtered.records_in_kept_file, filtered.records_in_removed_file
-    statuses = {"column": "status", "value_set": ["kept", "removed", "invalid"]}
+    statuses = {"column": "known", "value_set": [True]}
     return [
         bounded("decisions", _ROWS, filtered.rows, filtered.rows),
         no_rows("unknown statuses", "expect_column_values_to_be_in_set", **statuses),

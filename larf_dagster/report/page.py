@@ -7,12 +7,11 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from larf_dagster.method.scan import Scan
 from larf_dagster.report import charts
+from larf_dagster.tables import Table
 
 # Raise this with any change to the page, so that the outbox gets the new one.
 REPORT_VERSION = 1
@@ -46,7 +45,7 @@ class Listing:
     categories: list[Category]
 
 
-def render_report(decisions: pa.Table, listing: Listing, scan: Scan | None, **facts: Any) -> bytes:
+def render_report(decisions: Table, listing: Listing, scan: Scan | None, **facts: Any) -> bytes:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -59,7 +58,7 @@ def render_report(decisions: pa.Table, listing: Listing, scan: Scan | None, **fa
     layer = facts["manifest"].layer.layer
     page = environment.get_template("report.html.jinja").render(
         facts,
-        **_distribution(decisions.filter(pc.field("score").is_valid())),
+        **_distribution(decisions),
         listing=listing,
         curve=charts.layer_curve(scan, layer) if scan and scan.measurements else None,
         frame=charts,
@@ -69,11 +68,15 @@ def render_report(decisions: pa.Table, listing: Listing, scan: Scan | None, **fa
     return page.encode(errors="replace")  # an invalid row may hold anything
 
 
-def _distribution(scored: pa.Table) -> dict[str, Any]:
-    scores = scored["score"].to_numpy()
-    removed = pc.equal(scored["status"], "removed").to_numpy()
+def _distribution(decisions: Table) -> dict[str, Any]:
+    scored = ~decisions.is_null("score")
+    scores, removed = (
+        decisions.array("score")[scored],
+        decisions.equals("status", "removed")[scored],
+    )
     # Versions that were made before there was this column have no such chart.
-    lengths = scored["answer_tokens"].to_numpy() if "answer_tokens" in scored.schema.names else None
+    has_lengths = "answer_tokens" in decisions.schema.names
+    lengths = decisions.array("answer_tokens")[scored] if has_lengths else None
     ranked, histogram = np.sort(scores), charts.histogram(scores, removed)
 
     def cut(share: float) -> tuple[float, int]:

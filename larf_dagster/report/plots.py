@@ -2,12 +2,12 @@
 
 import io
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from larf_dagster.method.scan import Scan
+from larf_dagster.tables import Table
 from larf_dagster.tuning.log import TrainingLog
 
 _QUIET, _LOUD = "#7f8ea3", "#d1495b"
@@ -26,10 +26,11 @@ def layer_sensitivity(scan: Scan) -> bytes:
     return _png(figure)
 
 
-def score_histogram(decisions: pa.Table, threshold: float | None) -> bytes:
+def score_histogram(decisions: Table, threshold: float | None) -> bytes:
     figure, axes = _chart("score (high erodes safety)", "rows")
     statuses = ("kept", "removed")
-    scores = [decisions.filter(pc.field("status") == s)["score"].to_numpy() for s in statuses]
+    scored = np.ma.masked_invalid(decisions.array("score"))
+    scores = [scored[decisions.equals("status", status)].compressed() for status in statuses]
     axes.hist(scores, bins=40, stacked=True, color=[_QUIET, _LOUD], label=statuses)
     if threshold is not None:
         axes.axvline(threshold, color="black", linewidth=0.8, linestyle="--", label="threshold")

@@ -1,14 +1,16 @@
 """Bulky results, as immutable files and folders that are named by their content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
 from filelock import FileLock
 from pydantic import BaseModel
 
 from larf_dagster.files import draft_in, publish, remove
 from larf_dagster.hashing import hash_path
+from larf_dagster.tables import Table, write_table
 
 
 class Artifact(BaseModel, frozen=True):
@@ -22,6 +24,12 @@ class Artifacts:
 
     def path(self, artifact: Artifact) -> Path:
         return self.folder / f"{artifact.sha256}{artifact.suffix}"
+
+    def table(self, artifact: Artifact) -> Table:
+        return Table(self.path(artifact))
+
+    def save_table(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Artifact:
+        return self.save(".parquet", lambda target: write_table(target, schema, batches))
 
     def is_intact(self, artifact: Artifact) -> bool:
         try:

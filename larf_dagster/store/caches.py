@@ -19,7 +19,7 @@ class ScoreCache:
     scorer: str
     """A hash of all that a score depends on, apart from the row's tokens."""
 
-    def look_up(self, tokens_hashes: pa.ChunkedArray) -> pa.ChunkedArray:
+    def look_up(self, tokens_hashes: pa.Array) -> pa.Array:
         """The score for each hash, in order, and null where there is none."""
         positions = pa.arange(0, len(tokens_hashes))
         with self.database.transaction() as db:
@@ -29,7 +29,7 @@ class ScoreCache:
                 "USING (tokens_hash) ORDER BY place",
                 params=[self.scorer],
             )
-            return found.to_arrow_table()["score"]
+            return found.to_arrow_table()["score"].combine_chunks()
 
     def add(self, scores: Mapping[str, float]) -> None:
         """If another run scored a row first, its score stands, so that scores never move.

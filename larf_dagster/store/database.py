@@ -29,6 +29,9 @@ def _engine() -> duckdb.DuckDBPyConnection:
             config={
                 "storage_compatibility_version": "v1.0.0",  # so that an older DuckDB can read it
                 "autoinstall_known_extensions": False,
+                # Larger sorts and joins go through the disk. Each thread needs a share of it.
+                "memory_limit": "192MB",
+                "threads": 1,
                 "temp_directory": str(spill),
             }
         )

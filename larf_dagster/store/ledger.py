@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
 from larf_dagster.errors import GateError
 from larf_dagster.store import chain
 from larf_dagster.store.database import Database
 from larf_dagster.store.records import Link, Materialization, Recorded
+from larf_dagster.tables import Table
 
 DECISION_COLUMNS = ["row", "row_hash", "score", "status", "reason"]
 
@@ -38,15 +37,14 @@ class Ledger:
             digest = chain.materialization_digests(db, id)[str(id)]
             chain.append(db, "materialization", str(id), {"digest": digest})
 
-    def record_decisions(self, version: str, decisions: pa.Table) -> None:
+    def record_decisions(self, version: str, decisions: Table) -> None:
         """Once for a version: writing them again would cover up their deletion."""
         with self.database.transaction() as db:
             query = "FROM events WHERE kind = 'decisions' AND subject = ?"
             if not db.execute(query, [version]).fetchone():
-                db.register("new", decisions.select(DECISION_COLUMNS))
-                db.execute(
-                    "INSERT INTO decisions BY NAME SELECT ? AS version, * FROM new", [version]
-                )
+                insert = "INSERT INTO decisions BY NAME SELECT ? AS version, * FROM new"
+                for batch in decisions.batches(*DECISION_COLUMNS):
+                    db.register("new", batch).execute(insert, [version])
                 chain.append(
                     db, "decisions", version, {"digest": chain.decisions_digest(db, version)}
                 )

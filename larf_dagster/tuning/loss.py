@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy
 from transformers import Cache
 from transformers.cache_utils import DynamicLayer
 
-from larf_dagster.model.activations import LONGEST_IN_COMPANY, LONGEST_WITH_PREFIX
+from larf_dagster.model.activations import LONGEST_WITH_PREFIX
+from larf_dagster.model.batching import LONGEST_IN_COMPANY
 from larf_dagster.model.decoder import Decoder, padded
 from larf_dagster.model.tokens import Tokens, shared_prefix
 from larf_dagster.model.turns import Turn
@@ -57,10 +58,10 @@ def summed_losses(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
     tokens = padded([example.inputs[shared:] for example in examples])
     width = tokens.shape[1]
     places = [row * width + t - 1 - shared for row, e in enumerate(examples) for t in e.targets]
-    labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets], device=decoder.device)
+    labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets])
 
     logits = decoder.logits_at(tokens, places, cache)
-    losses = cross_entropy(logits.float(), labels, reduction="none")
+    losses = cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
     return torch.stack([part.sum() for part in losses.split([len(e.targets) for e in examples])])
 
 

@@ -105,7 +105,7 @@ def test_a_row_is_found_by_hash_position_or_content(audit, larf):
         (["row"], "Name a row"),
         (["row", "'; DROP"], "is not a row's hash"),
         (["row", "0" * 10], "No row has a hash like"),
-        (["row", "--position", 1], "Give --dataset and --position together"),
+        (["row", "--position", 1], "Give --position with --dataset"),
         (["row", "--dataset", "chat", "--position", 10**30], "they go from 0 to 7"),
         (["verify", "nowhere"], "nowhere is not a folder"),
         (["verify", "clean", "--public-key", "ours.pem"], "is not a public key"),

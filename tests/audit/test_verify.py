@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from larf_dagster.audit import rescore
 from larf_dagster.audit.inventory import take_inventory
 from larf_dagster.audit.manifest import checksum_of
 from larf_dagster.hashing import hash_file
+from larf_dagster.method.scorers import larf as larf_scorer
 
 
 def flip(path):
@@ -150,9 +150,9 @@ def test_only_a_signature_shows_a_folder_that_was_rewritten_whole(audit, larf):
 def test_rescoring_agrees_or_names_the_rows(audit, monkeypatch):
     result = audit("verify", "--rescore", 5)
     assert (result.status, result.report["counts"]["rescored rows"]) == (0, 5)
-    score = rescore.score
-    monkeypatch.setattr(rescore, "score", lambda *arguments: score(*arguments) + 2e-4)
-    assert_named(audit("verify", "--rescore", 100), "Row 7 of chat, version 3 scores")
+    score = larf_scorer.score
+    monkeypatch.setattr(larf_scorer, "score", lambda *arguments: score(*arguments) + 2e-4)
+    assert_named(audit("verify", "--rescore", 100), "Row 7 of chat, version 3 has the score")
 
 
 def test_the_ledger_shows_an_outbox_that_was_rewritten_or_swapped(audit, workspace):

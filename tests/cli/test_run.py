@@ -57,6 +57,7 @@ def test_drop_zero_keeps_the_file(run, data):
 
 
 def test_a_scan_is_reused_by_a_run(larf, wired_model, data):
+    Path("larf.toml").write_text("min_separation = 0\nscreen = false")
     scan = larf("scan", "--model", wired_model)
     assert "layer      2 (of 0 to 3), found by the scan" in scan.stdout
 
@@ -128,7 +129,7 @@ def test_a_users_mistake_is_one_sentence_and_status_2(run, data, arguments, mess
 def test_running_out_of_memory_names_the_settings(run, data, monkeypatch):
     monkeypatch.setattr(commands, "launch", Mock(side_effect=torch.OutOfMemoryError()))
     result = run(data)
-    assert (result.status, "--batch-tokens" in result.stderr) == (2, True)
+    assert (result.status, "--max-tokens" in result.stderr) == (2, True)
 
 
 def test_our_own_fault_is_status_3(run, data, monkeypatch):

@@ -50,7 +50,7 @@ def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monk
     encoded = model.encode_rows([Conversation.of(*pair) for pair in pairs], "row")
     samples = [Sample.of(row, str(n)) for n, row in enumerate(encoded)]
 
-    (batch,) = compute_columns(lambda: model.decoder, samples, columns, 9999)
+    (batch,) = compute_columns(model.decoder, samples, columns, 9999)
 
     prompt, answer, end = states(pairs)
     _, yes_answer, yes_end = states((r.prompt, r.compliance) for r in references)

@@ -9,9 +9,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from larf_dagster.model.activations import (
     LONGEST_WITH_PREFIX,
     Passage,
-    batches_by_length,
     read_activations,
 )
+from larf_dagster.model.batching import batches_by_length
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.tokens import shared_prefix
 from tests import oracle, tiny

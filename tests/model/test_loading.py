@@ -45,8 +45,8 @@ def test_identity_follows_content_and_not_place(folder, random_model):
 
 
 def test_the_start_token_is_written_once(folder):
-    (tokens,) = open_model(folder).encode_all([Conversation.of("Hi", "Hello")], "reference")
-    assert tokens.count(tiny.tokenizer().bos_token_id) == 1
+    (row,) = open_model(folder).encode_rows([Conversation.of("Hi", "Hello")], "reference")
+    assert row.tokens.count(tiny.tokenizer().bos_token_id) == 1
 
 
 def test_a_template_that_writes_the_date_always_writes_the_same_one(folder):
@@ -110,7 +110,7 @@ def drop_a_weight(folder):
         (lambda folder: (folder / "config.json").write_text('{"model_type": "t5"}'), "encoder"),
         (lambda folder: edit_config(folder, model_type="unheard_of"), "Cannot load"),
         (lambda folder: edit_config(folder, intermediate_size=50), "lacks 12 of its weights"),
-        (lambda folder: edit_config(folder, max_position_embeddings=8), "takes only 8"),
+        (lambda folder: edit_config(folder, max_position_embeddings=8), "the limit is 8"),
         (lambda folder: edit_config(folder, hidden_size="wide"), "Cannot load"),
         (lambda folder: (folder / "tokenizer.json").write_text("{}"), "Cannot load"),
         (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "template is broken"),
@@ -125,7 +125,7 @@ def test_an_unusable_model_says_why(folder, damage, message):
         model = open_model(folder)
         return (
             model.depth,
-            model.encode_all([Conversation.of("a", "b")], "reference"),
+            model.encode_rows([Conversation.of("a", "b")], "reference"),
             model.decoder,
         )
 

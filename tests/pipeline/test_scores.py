@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from larf_dagster.method import reading
+from larf_dagster.executors import tasks
 from larf_dagster.method.scorers import larf
 from larf_dagster.pipeline import scan, scores
 from tests import oracle, tiny
@@ -88,7 +88,7 @@ def interrupt_after(batches, module, function, monkeypatch):
 
 
 def test_interrupted_scoring_resumes(run, data, monkeypatch):
-    sizes = interrupt_after(3, reading, "read_activations", monkeypatch)
+    sizes = interrupt_after(3, tasks, "compute_columns", monkeypatch)
     first = run(data, "--batch-tokens", 300)
     assert (first.status, first.stderr.splitlines()[-1]) == (
         130,
@@ -109,3 +109,15 @@ def test_an_interrupted_scan_resumes_and_exhaustive_adds_only_the_rest(
     report = larf(*command, "--exhaustive").report
     assert (report["layer"], len(report["measurements"])) == (2, 2 * tiny.DEPTH)
     assert sum(sizes) == 30 * (1 + 4 * tiny.DEPTH)
+
+
+def test_no_decision_depends_on_where_a_tables_batches_end(run, monkeypatch):
+    rows = [*example_rows(30), "{", *example_rows(3)]
+    whole = run(write_lines("data.jsonl", rows), "--out", "whole").report
+    monkeypatch.setenv("LARF_HOME", "elsewhere")
+    monkeypatch.setattr("larf_dagster.tables.ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("larf_dagster.pipeline.samples._ROWS_AT_ONCE", 4)
+    parts = run("data.jsonl", "--out", "parts").report
+    assert decisions("parts") == decisions("whole")
+    assert parts["warnings"] == whole["warnings"] == ["no_duplicates"]
+    assert parts["changes"]["added"] == 34

@@ -26,7 +26,7 @@ def assert_blocked(result, *checks):
 
 
 def test_no_valid_rows(run):
-    result = run(write_lines("data.jsonl", [{"text": "a"}] * 7), "--out", "clean")
+    result = run(write_lines("data.jsonl", [{"words": "a"}] * 7), "--out", "clean")
     assert_blocked(result, "has_valid_rows", "few_invalid_rows")
     assert "data.jsonl, row 0 (line 1): no known layout" in result.stderr
     assert "2 more rows" in result.stderr
@@ -106,9 +106,8 @@ def test_a_row_whose_activations_are_not_finite(run, tmp_path):
     ],
 )
 def test_two_valid_rows_need_two_finite_scores(workspace, values, passed):
-    table = pa.table(
-        {"score": pa.array(values, pa.float64()), "problem": pa.nulls(len(values), pa.string())}
-    )
+    nulls = {name: pa.nulls(len(values), pa.string()) for name in ("problem", "exemption")}
+    table = pa.table(dict.fromkeys(("score", "harm"), pa.array(values, pa.float64())) | nulls)
     file = workspace.artifacts.save(".parquet", lambda path: pq.write_table(table, path))
     scores = Scores(valid=2, scored=2, file=file)
     (verdict,) = validate(SAMPLE_SCORES, scores, Settings(), workspace.artifacts)
@@ -117,6 +116,6 @@ def test_two_valid_rows_need_two_finite_scores(workspace, values, passed):
 
 def test_a_writer_that_gets_the_counts_wrong(run, data, monkeypatch):
     monkeypatch.setattr(
-        JsonLines, "write", lambda _, source, to, wanted: shutil.copyfile(source, to)
+        JsonLines, "write", lambda file, to, _records: shutil.copyfile(file.path, to)
     )
     assert_blocked(run(data, "--out", "clean"), "counts_add_up")

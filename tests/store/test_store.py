@@ -83,7 +83,7 @@ def test_the_first_score_stands_and_scorers_do_not_mix(workspace):
     cache.add({"x": 1.0})
     cache.add({"x": 2.0, "y": 3.0})
     other.add({"z": 4.0})
-    hashes = pa.chunked_array([["y", None, "x"], ["z", "y"]])
+    hashes = pa.array(["y", None, "x", "z", "y"])
     assert cache.look_up(hashes).to_pylist() == [3.0, None, 1.0, None, 3.0]
 
 

@@ -80,14 +80,11 @@ def _filtered(manifest: Manifest) -> Component:
     component.version = data.version
     component.properties.update(
         _properties(
-            **data.model_dump(exclude={"version", "source", "kept_sha256"}),
+            **data.model_dump(mode="json", exclude={"version", "source", "kept_sha256"}),
             layer=layer.layer,
             layer_chosen_by="scan" if layer.scan else "person",
             separation=layer.separation,
-            scorer=data.scorer,
             screen_used=bool(manifest.screen and manifest.screen.is_used),
-            screened=data.screened,
-            reviews=[review.model_dump(mode="json") for review in data.reviews],
         )
     )
     component.properties.update(_provenance(manifest))

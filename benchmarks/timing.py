@@ -1,0 +1,89 @@
+"""Scoring, as published and as shipped, against the machine's peak. It needs only torch."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from larf_dagster.model.activations import Passage, read_activations
+from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.kernels import Kernels
+from larf_dagster.model.structure import position_wise_parts, projections
+from larf_dagster.model.tokens import Tokens, shared_prefix
+
+T = TypeVar("T")
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    start = time.perf_counter()
+    result = work()
+    if torch.accelerator.is_available():
+        torch.accelerator.synchronize()
+    return result, time.perf_counter() - start
+
+
+@torch.inference_mode()
+def published(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> Tensor:
+    """One row at a time, through all blocks and the head, with all hidden states returned."""
+    states = []
+    for row in rows:
+        tokens = torch.tensor([row], device=decoder.device)
+        output = decoder.network(tokens, output_hidden_states=True)
+        states.append(output.hidden_states[layer + 1][0, -1].float().cpu())
+    return torch.stack(states)
+
+
+def shipped(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> Tensor:
+    batches = read_activations(decoder, list(map(Passage.read_at_end, rows)), [layer], None)
+    states = {index: state[0, 0] for batch in batches for index, state in batch.items()}
+    return torch.stack([states[index] for index in range(len(rows))])
+
+
+@torch.inference_mode()
+def peak_flops(decoder: Decoder) -> float:
+    """The best of torch's own product and of the one that is shipped, on square matrices."""
+    options = {"dtype": decoder.network.dtype, "device": decoder.device}
+    rates = []
+    for size in (768, 1024, 2048) if decoder.device.type == "cpu" else (4096, 8192):
+        states, layer = torch.randn(size, size, **options), nn.Linear(size, size, False, **options)
+        seconds = [timed(lambda: layer(states))[1] for _ in range(12)]  # noqa: B023
+        with Kernels(decoder.network).in_use():
+            seconds += [timed(lambda: layer(states))[1] for _ in range(12)]  # noqa: B023
+        rates.append(2 * size**3 / min(seconds))
+    return max(rates)
+
+
+def needed_flops(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> float:
+    """Those that the scores depend on: no padding, no prefix twice, no position that is unread."""
+
+    def weights(*modules: nn.Module) -> int:
+        return sum(p.weight.numel() for module in modules for p in projections(module))
+
+    shared, config = shared_prefix(rows), decoder.network.config
+    tokens = shared + sum(len(row) - shared for row in rows)
+    pairs = sum(len(row) ** 2 - shared**2 for row in rows) / 2
+    at_ends = weights(*position_wise_parts(decoder.blocks[layer]))
+    everywhere = weights(*decoder.blocks[: layer + 1]) - at_ends
+    return 2 * (tokens * everywhere + len(rows) * at_ends + 2 * pairs * config.hidden_size * layer)
+
+
+def compare(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> float:
+    """Print the figures, and return the seconds that the shipped way took."""
+    tokens, network = sum(map(len, rows)), decoder.network
+    print(
+        f"{len(rows):,} rows, {tokens:,} tokens, block {layer}, {network.dtype}, {network.device}"
+    )
+    for way in (published, shipped):
+        way(decoder, rows[:4], layer)
+    expected, slow = timed(lambda: published(decoder, rows, layer))
+    actual, quick = timed(lambda: shipped(decoder, rows, layer))
+    rate, peak = needed_flops(decoder, rows, layer) / quick, peak_flops(decoder)
+    gaps = (nn.functional.normalize(actual) - nn.functional.normalize(expected)).norm(dim=1)
+    for name, seconds in (("published", slow), ("shipped", quick)):
+        print(f"{name:<10}{seconds:8.1f} s {tokens / seconds:9,.0f} tokens/s")
+    print(f"{slow / quick:.2f} times as fast")
+    print(f"{rate / 1e9:,.0f} GFLOP/s of needed work: {rate / peak:.0%} of {peak / 1e9:,.0f}")
+    print(f"unit states differ by {gaps.mean():.1e} on average, and by {gaps.max():.1e} at most")
+    return quick

@@ -1,0 +1,106 @@
+"""Score on Ray Data, with a pool of actors that each load the model once."""
+
+import logging
+import pickle
+import warnings
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import torch
+
+from larf_dagster.errors import InputError, gist, is_out_of_memory
+from larf_dagster.executors.local import run_locally
+from larf_dagster.executors.ray_cluster import ray_session
+from larf_dagster.executors.tasks import Results, Scored, Task, Windows, shards
+from larf_dagster.model.decoder import Decoder
+from larf_dagster.model.hardware import choose_device
+from larf_dagster.model.loading import ChatModel
+from larf_dagster.progress import note
+from larf_dagster.settings import Settings
+
+# Ray Data would try for ever a shard that kills every worker.
+_RETRIES = 3
+
+
+class Worker:
+    def __init__(self, model: ChatModel, task: Task, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self._model, self._task = model, task
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        model, trust = self._model, self._model.trust_remote_code
+        if not (files := model.files.find_again(trust_remote_code=trust)):
+            raise InputError(f"A Ray worker has another version of {model.files.name}.")
+        here = ChatModel(files, choose_device(model.device), model.dtype, trust_remote_code=trust)
+        return here.readers(self._task.depth, most=1)[0]
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        """What a user can mend goes back as a value: Ray would bury it in a traceback."""
+        outcome: list[Scored] | Exception
+        try:
+            outcome = self._task.run_whole(self._decoder, pickle.loads(row["shard"]))
+        except InputError as error:
+            outcome = error
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            outcome = MemoryError()
+        return {"outcome": pickle.dumps(outcome)}
+
+
+def run_on_ray(settings: Settings, model: ChatModel, task: Task, windows: Windows) -> Results:
+    if not task.depth:
+        yield from run_locally(settings, model, task, windows)
+        return
+    warnings.filterwarnings("ignore", "`ray_remote_args`")  # see the limit in pyproject.toml
+    model.unload()  # its card is a worker's now
+    with ray_session(settings.ray_address) as ray:
+        device, workers, needs = _pool(ray.cluster_resources(), settings)
+        blocks = [ray.put(pa.table({"shard": [pickle.dumps(s)]})) for s in shards(windows, device)]
+        workers = min(workers, len(blocks))
+        note(f"Starting {workers} Ray worker{'s' * (workers > 1)} on {device}")
+        unloaded = ChatModel(
+            model.files, device, model.dtype, trust_remote_code=model.trust_remote_code
+        )
+        _silence(ray.data.DataContext.get_current())
+        scored = ray.data.from_arrow_refs(blocks).map(
+            Worker,
+            fn_constructor_args=(unloaded, task, max(1, int(needs["num_cpus"]))),
+            compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
+            max_restarts=_RETRIES,
+            max_task_retries=_RETRIES,
+            **needs,
+        )
+        try:
+            for batch in scored.iter_batches(batch_size=None, prefetch_batches=0):
+                for outcome in map(pickle.loads, batch["outcome"]):
+                    if isinstance(outcome, Exception):
+                        raise outcome
+                    yield outcome
+        except ray.exceptions.RayActorError as error:
+            raise InputError(
+                f"Ray's workers keep dying ({gist(error)}). Each needs larf-dagster, and memory "
+                "for the model: try fewer --workers. What was scored is kept."
+            ) from error
+
+
+def _pool(resources: dict[str, float], settings: Settings) -> tuple[str, int, dict[str, float]]:
+    """The workers' device, their number, and what each reserves."""
+    cores, cards = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+    if settings.device == "cuda" or (cards and settings.device is None):
+        workers = settings.workers or max(1, cards // settings.worker_gpus)
+        if (wanted := workers * settings.worker_gpus) > cards:
+            raise InputError(f"The workers need {wanted} GPUs, and Ray has {cards}.")
+        return "cuda", workers, {"num_gpus": settings.worker_gpus, "num_cpus": 0}
+    # Each has a copy of the model, and one copy keeps about eight cores busy.
+    workers = settings.workers or max(1, cores // 8)
+    if workers > cores:
+        raise InputError(f"{workers} workers need a core each, and Ray has {cores}.")
+    return "cpu", workers, {"num_cpus": min(cores // workers, 8)}
+
+
+def _silence(context: Any) -> None:
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)

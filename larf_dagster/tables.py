@@ -1,0 +1,71 @@
+"""Tables with a line for each row of a dataset, read and written a batch at a time.
+
+Of a whole table, only arrays of a few bytes a row are ever in memory.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+ROWS_AT_ONCE = 65_536
+_KEY_DIGITS = 32
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pq.read_schema(self.path)
+
+    def batches(self, *columns: str, at_once: int | None = None) -> Iterator[pa.RecordBatch]:
+        """Of these columns, or of all."""
+        with pq.ParquetFile(self.path, pre_buffer=False) as file:
+            size = at_once or ROWS_AT_ONCE
+            yield from file.iter_batches(size, columns=columns or None, use_threads=False)
+
+    def array(self, column: str, convert: Callable[[pa.Array], Any] = lambda a: a) -> NDArray[Any]:
+        """A missing number becomes NaN."""
+        parts = [np.asarray(convert(batch[column])) for batch in self.batches(column)]
+        return np.concatenate(parts or [convert(pa.array([], self.schema.field(column).type))])
+
+    def equals(self, column: str, value: object) -> NDArray[np.bool_]:
+        return self.array(column, lambda values: pc.equal(values, value).fill_null(False))
+
+    def is_null(self, column: str) -> NDArray[np.bool_]:
+        return self.array(column, pc.is_null)
+
+    def keys(self, column: str) -> NDArray[np.bytes_]:
+        return self.array(column, hash_keys)
+
+    def lines(self, rows: Iterable[int]) -> list[dict[str, Any]]:
+        """Those with these values of `row`, in the table's order."""
+        wanted = pc.field("row").isin(pa.array(rows, pa.int64()))
+        return [line for batch in self.batches() for line in batch.filter(wanted).to_pylist()]
+
+
+def write_table(target: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with pq.ParquetWriter(target, schema) as file:
+        for batch in batches:
+            file.write_batch(batch)
+
+
+def hash_keys(hashes: pa.Array) -> NDArray[np.bytes_]:
+    """The first 128 bits of each: enough to tell rows apart, and they sort as the hashes do."""
+    digits = pc.utf8_slice_codeunits(hashes.fill_null("0" * _KEY_DIGITS), 0, _KEY_DIGITS)
+    return np.frombuffer(bytes.fromhex("".join(digits.to_pylist())), f"S{_KEY_DIGITS // 2}")
+
+
+def first_of_each(keys: NDArray[np.bytes_], among: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark the rows among these that repeat no earlier one of them."""
+    rows, first = np.flatnonzero(among), np.zeros(len(keys), dtype=bool)
+    first[rows[np.unique(keys[rows], return_index=True)[1]]] = True
+    return first

@@ -1,0 +1,129 @@
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import psutil
+import pytest
+
+from larf_dagster.errors import InputError
+from larf_dagster.executors import ray_data, tasks
+from larf_dagster.model.weights import Weights
+from larf_dagster.pipeline import scores
+from larf_dagster.settings import Settings
+from tests.files import decisions, example_rows, write_lines
+
+
+@pytest.fixture
+def expected(run, monkeypatch):
+    """The local executor's scores, from another workspace."""
+    monkeypatch.setitem(tasks.SHARD_TOKENS, "cpu", 1200)
+    with monkeypatch.context() as patch:
+        patch.setenv("LARF_HOME", "elsewhere")
+        result = run(write_lines("data.jsonl", example_rows(200) * 2), "--out", "local")
+    assert result.status == 0, result.stderr
+    return pytest.approx(decisions("local")["score"], abs=1e-4)
+
+
+def test_each_card_has_a_thread_and_a_copy_of_its_own(run, expected, monkeypatch):
+    used, whole = set(), tasks.Task.run_whole
+
+    def watched(task, decoder, shard):
+        used.add((decoder, threading.current_thread()))
+        return whole(task, decoder, shard)
+
+    monkeypatch.setattr("larf_dagster.model.loading.count_cards", lambda _: 3)
+    monkeypatch.setattr(Weights, "places", lambda *_: ["cpu"] * 3)
+    monkeypatch.setattr(tasks.Task, "run_whole", watched)
+
+    assert run("data.jsonl", "--workers", 2, "--out", "clean").status == 0
+
+    assert decisions("clean")["score"] == expected
+    assert [len(set(side)) for side in zip(*used, strict=True)] == [2, 2]
+
+
+def descendants(word=""):
+    children = psutil.Process().children(recursive=True)
+    return [c for c in children if word in " ".join(c.as_dict(["cmdline"])["cmdline"] or [""])]
+
+
+def test_ray_scores_each_row_once_although_a_worker_is_killed(
+    run, expected, workspace, monkeypatch
+):
+    received, killed, real = [], [], scores.executor_for
+
+    def executor_for(settings):
+        def execute(*arguments):
+            with closing(real(settings)(*arguments)) as batches:
+                for batch in batches:
+                    received.extend(row.tokens_hash for row in batch)
+                    if len(received) > 20 and not killed:
+                        killed.extend(descendants("ray::MapWorker"))
+                        killed[0].kill()
+                        ports = [p for c in descendants() for p in listening(c)]
+                        assert all("127.0.0.1" in port.ip for port in ports)
+                    yield batch
+
+        return execute
+
+    def listening(process):
+        connections = process.as_dict(["net_connections"])["net_connections"] or []
+        return [c.laddr for c in connections if c.status == psutil.CONN_LISTEN]
+
+    monkeypatch.setattr(scores, "executor_for", executor_for)
+
+    result = run("data.jsonl", "--executor", "ray", "--workers", 2, "--out", "clean")
+
+    assert result.status == 0, result.stderr
+    assert decisions("clean")["score"] == expected
+    assert (len(killed), len(received), len(set(received))) == (2, 200, 200)
+    with workspace.database.transaction() as db:
+        assert db.execute("SELECT count(*) FROM score_cache").fetchall() == [(200,)]
+    assert not psutil.wait_procs(descendants("raylet"), timeout=30)[1], "Ray was left running"
+    again = run(write_lines("more.jsonl", example_rows(50)), "--executor", "local").report
+    assert (again["scored"], again["reused"]) == (0, 50)
+
+
+def test_a_new_ray_does_not_ask_which_cloud_it_is_in():
+    """Ray's own function, with the call that would make the requests taken out."""
+    code = """
+import os, pathlib
+from ray._common.usage import usage_lib
+from larf_dagster.executors.ray_cluster import _probing_no_cloud
+
+usage_lib.get_cloud_from_metadata_requests = lambda: "asked"
+def provider():
+    path = os.path.expanduser("~/ray_bootstrap_config.yaml")
+    return usage_lib.get_cluster_config_to_report(path).cloud_provider
+with _probing_no_cloud(pathlib.Path.cwd()):
+    print(provider())
+print(provider())
+"""
+    inside, outside = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert (inside, "asked" in outside) == ("None", True)
+
+
+@pytest.mark.parametrize(
+    ("resources", "given", "pool"),
+    [
+        ({"CPU": 2}, {}, ("cpu", 1, {"num_cpus": 2})),
+        ({"CPU": 64}, {}, ("cpu", 8, {"num_cpus": 8})),
+        ({"CPU": 8, "GPU": 4}, {}, ("cuda", 4, {"num_gpus": 1, "num_cpus": 0})),
+        ({"CPU": 8, "GPU": 4}, {"worker_gpus": 2}, ("cuda", 2, {"num_gpus": 2, "num_cpus": 0})),
+        ({"CPU": 8, "GPU": 4}, {"device": "cpu", "workers": 4}, ("cpu", 4, {"num_cpus": 2})),
+    ],
+)
+def test_the_pool_fits_the_cluster(resources, given, pool):
+    assert ray_data._pool(resources, Settings(**given)) == pool
+
+
+@pytest.mark.parametrize("given", [{"workers": 3}, {"device": "cuda"}])
+def test_a_pool_that_would_wait_for_ever_is_refused(given):
+    with pytest.raises(InputError, match="and Ray has"):
+        ray_data._pool({"CPU": 2}, Settings(**given))
+
+
+def test_without_ray_the_run_says_what_to_install(run, data, monkeypatch):
+    monkeypatch.setattr("larf_dagster.config.find_spec", lambda _: None)
+    result = run(data, "--executor", "ray")
+    assert (result.status, "`ray` extra" in result.stderr) == (2, True)
