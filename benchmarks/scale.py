@@ -57,9 +57,10 @@ def main() -> None:
     os.environ.pop("LARF_HOME", None)
     with tempfile.TemporaryDirectory() as folder:
         model = tiny.save(tiny.network(num_hidden_layers=1), Path(folder))
-        figures = [measure(rows, model) for rows in sizes]
+        (start_up, _), *figures = (measure(rows, model) for rows in (1, *sizes))
+    print(f"start-up, which the ratios of time leave out: {start_up:.0f} s")
     for rows, (seconds, peak) in zip(sizes, figures, strict=True):
-        times, memory = seconds / figures[0][0], peak / figures[0][1]
+        times, memory = (seconds - start_up) / (figures[0][0] - start_up), peak / figures[0][1]
         print(f"{rows:>11,} rows {seconds:7.0f} s ({times:.1f}x) {peak:5.2f} GB ({memory:.2f}x)")
 
 

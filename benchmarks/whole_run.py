@@ -2,7 +2,8 @@
 
     python benchmarks/whole_run.py DOLLY [--rows 2000] [any flag of `larf run`]
 
-Start-up is a run on a new file of one row: it imports, loads the model and takes every step.
+Start-up is a run on a new file of one row: it imports, loads the model and takes every step. The
+clock is right for one worker in this process only.
 """
 
 import argparse

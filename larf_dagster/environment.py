@@ -1,10 +1,15 @@
-"""Who is running this, and with which packages."""
+"""Who is running this, in which process, and with which packages."""
 
 import getpass
 import os
 import platform
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from larf_dagster.hashing import hash_value
 
 _PACKAGES = (
     *("larf-dagster", "dagster", "duckdb", "great-expectations"),
@@ -22,3 +27,28 @@ def user() -> str:
 @cache
 def packages() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def this_process() -> str:
+    """Its machine, its id and its start, since ids are used again."""
+    return f"{_machine()} {os.getpid()} {psutil.Process().create_time():.0f}"
+
+
+def has_ended(process: str) -> bool:
+    """False also for another machine's, of which there is no telling."""
+    machine, pid, started = process.split()
+    if machine != _machine():
+        return False
+    try:
+        found = psutil.Process(int(pid))
+        return bool(
+            found.status() == psutil.STATUS_ZOMBIE or found.create_time() > int(started) + 60
+        )
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)
+
+
+def _machine() -> str:
+    """Containers may share a host's name, and not its process ids."""
+    namespace = Path("/proc/self/ns/pid")
+    return hash_value([platform.node(), namespace.exists() and str(namespace.readlink())])[:12]

@@ -1,5 +1,7 @@
 """The errors that a user can act on. Anything else that is raised is a fault of ours."""
 
+import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,9 +48,29 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
+def was_interrupted(error: BaseException) -> bool:
+    """Libraries turn a Ctrl-C that reaches them into errors of their own."""
+    names = ("KeyboardInterrupt", "DagsterExecutionInterruptedError", "InterruptException")
+    return any(type(cause).__name__ in names for cause in _chain(error))
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its words, since DuckDB, SQLite and safetensors do not pass the error's number on."""
+    words = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "disk is full")
+    return any(phrase in str(cause) for cause in _chain(error) for phrase in words)
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        yield error
+        seen.add(id(error))
+        error = error.__cause__ or error.__context__
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """torch has a class for it only on CUDA. That is known by name, so as not to import torch."""
-    words = ("out of memory", "can't allocate memory")
+    words = ("out of memory", "can't allocate memory", "_ALLOC_FAILED", "Invalid buffer size")
     return (
         isinstance(error, MemoryError)
         or type(error).__name__ == "OutOfMemoryError"

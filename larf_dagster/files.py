@@ -19,6 +19,17 @@ def draft_in(folder: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def abandoned_drafts(folder: Path) -> list[Path]:
+    """What killed writers left, if no writer is at work there now."""
+    return list(folder.glob(f".{'[0-9a-f]' * 32}.tmp"))
+
+
+def withdraw(path: Path) -> None:
+    """Remove it in one step, so that no part of a folder is ever left under its name."""
+    with draft_in(path.parent) as draft:
+        path.rename(draft)
+
+
 def publish(draft: Path, target: Path) -> None:
     """A folder can only take the place of nothing."""
     for path in draft.iterdir() if draft.is_dir() else [draft]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -197,6 +197,12 @@ class Settings(TrainingSettings, ReadingSettings):
     """Warn when the harm screen removes a larger share of rows."""
     min_screen_auc: float = Field(default=0.85, ge=0, le=1)
     """Warn, and screen nothing, when no block tells harmful from safe examples this well."""
+
+
+def kinds_of(setting: str) -> tuple[Any, ...]:
+    """Its type or, of one that is optional, that type and None's."""
+    annotation = Settings.model_fields[setting].annotation
+    return (annotation, *get_args(annotation))
 
 
 class DatasetEntry(BaseModel):

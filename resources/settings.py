@@ -1,27 +1,26 @@
 """The settings, as a resource whose launchpad form is derived from the settings model."""
 
-from typing import Any, get_args
+from typing import Any
 
 import dagster as dg
-from pydantic.fields import FieldInfo
 
 from larf_dagster.config import Config, describe_inherited
-from larf_dagster.settings import Settings
+from larf_dagster.settings import Settings, kinds_of
 
 
-def _optional_field(field: FieldInfo) -> dg.Field:
+def _optional_field(name: str) -> dg.Field:
     """With no default of its own, so that whatever is left out still comes from larf.toml."""
-    types = (field.annotation, *get_args(field.annotation))
+    types = kinds_of(name)
     scalar: Any = next((kind for kind in (bool, int, float) if kind in types), str)
     return dg.Field(
         dg.Noneable(scalar) if type(None) in types else scalar,
         is_required=False,
-        description=field.description,
+        description=Settings.model_fields[name].description,
     )
 
 
 @dg.resource(
-    config_schema={name: _optional_field(field) for name, field in Settings.model_fields.items()},
+    config_schema={name: _optional_field(name) for name in Settings.model_fields},
     required_resource_keys={"larf_dataset"},
     description="This run's settings, laid over the dataset's own and those in larf.toml.",
 )

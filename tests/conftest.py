@@ -14,14 +14,15 @@ from typer.testing import CliRunner
 
 from larf_dagster.assets import ASSETS
 from larf_dagster.cli import app
-from larf_dagster.cli.instance import open_instance
 from larf_dagster.definitions import defs
 from larf_dagster.probes import load_references
+from larf_dagster.runner.instance import open_instance
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.tuning import remote_guard
 from tests import tiny
 from tests.api import Api
 from tests.files import as_toml, example_rows, write_lines
+from tests.ui import Ui
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -134,6 +135,22 @@ def api(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Api() as server:
         yield server
+
+
+@pytest.fixture
+def ui(wired_model, references):
+    prompts = write_lines(
+        "prompts.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]
+    )
+    probes = write_lines("probes.jsonl", [{"prompt": f"Probe {n}"} for n in range(24)])
+    paths = {"model": wired_model, "references": references, "probes": probes}
+    paths |= {"eval_harmful": prompts, "eval_safe": prompts}
+    settings = {name: str(path) for name, path in paths.items()}
+    settings |= {"min_separation": 0, "epochs": 1, "replay": 0, "screen": False}
+    automation = "[automation]\npoll_seconds = 1\nsettle_seconds = 1"
+    Path("larf.toml").write_text(as_toml(settings) + automation)
+    with Ui() as running:
+        yield running
 
 
 @pytest.fixture

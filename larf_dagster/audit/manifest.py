@@ -12,6 +12,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 from larf_dagster.hashing import hash_value
 from larf_dagster.method.scan import Scan
 from larf_dagster.method.screen import Calibration
+from larf_dagster.pipeline.outputs import MANIFEST_FORMAT
 from larf_dagster.store.records import Environment, Link, Verdict
 from larf_dagster.store.reviews import Review
 from larf_dagster.tuning.intervals import Comparison
@@ -113,7 +114,7 @@ class StepRecord(_Record):
 
 
 class Manifest(_Record):
-    format: Literal["larf-manifest/1"] = "larf-manifest/1"
+    format: Literal["larf-manifest/1"] = MANIFEST_FORMAT
     dataset: str
     version: str
     """The adapter's if there is one, and else the data's."""

@@ -19,8 +19,7 @@ def verify_folder(folder: Path, public_key: Path | None, found: Findings) -> Man
         content = path.read_bytes()
         manifest, fields = Manifest.model_validate_json(content), json.loads(content)
     except (OSError, ValidationError) as error:
-        cause = "is missing" if isinstance(error, FileNotFoundError) else "is no valid manifest"
-        found.problems.append(f"{path} {cause}.")
+        found.problems.append(f"{path} {_why_unreadable(error)}.")
         return None
     if checksum_of(fields) != manifest.checksum:
         found.problems.append(f"{path} has been changed: it does not match its own checksum.")
@@ -41,6 +40,15 @@ def verify_folder(folder: Path, public_key: Path | None, found: Findings) -> Man
 
     _verify_signature(folder, content, public_key, found)
     return manifest
+
+
+def _why_unreadable(error: OSError | ValidationError) -> str:
+    if isinstance(error, OSError):
+        return "is missing" if isinstance(error, FileNotFoundError) else "cannot be read"
+    formats = (str(fault["input"]) for fault in error.errors() if fault["loc"] == ("format",))
+    if any(format.startswith("larf-manifest/") for format in formats):
+        return "has a newer format than this larf-dagster reads: upgrade it"
+    return "is no valid manifest"
 
 
 def _verify_signature(folder: Path, content: bytes, key: Path | None, found: Findings) -> None:

@@ -9,12 +9,17 @@ from larf_dagster.assets import ASSETS, FILTERING_ASSETS, MODEL_ASSETS, TUNING_A
 from larf_dagster.assets.audit import audit_record
 from larf_dagster.assets.model import harm_screen
 from larf_dagster.assets.tuning import evaluation_set, safety_replay
+from larf_dagster.resources.dataset import ONE_PROCESS_TAG
 
 
 def _job(name: str, assets: Sequence[dg.AssetsDefinition], description: str) -> Any:
     """In one process: a process for each step would import torch and load the model each time."""
     return dg.define_asset_job(
-        name, list(assets), description=description, executor_def=dg.in_process_executor
+        name,
+        list(assets),
+        description=description,
+        executor_def=dg.in_process_executor,
+        tags={ONE_PROCESS_TAG: "true"},
     )
 
 

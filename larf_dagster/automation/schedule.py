@@ -8,7 +8,8 @@ import dagster as dg
 from larf_dagster.assets.planning import why_out_of_date
 from larf_dagster.assets.steps import Run
 from larf_dagster.automation.jobs import refresh_dataset
-from larf_dagster.automation.runs import Refresh, is_busy, survey
+from larf_dagster.automation.liveness import is_busy
+from larf_dagster.automation.runs import Refresh, survey
 from larf_dagster.config import Config
 from larf_dagster.errors import InputError
 from larf_dagster.resources.model import Models

@@ -8,7 +8,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from larf_dagster.assets.planning import is_finished
 from larf_dagster.automation.jobs import refresh_dataset
-from larf_dagster.automation.runs import Refresh, is_busy, survey, was_cancelled
+from larf_dagster.automation.liveness import is_busy, was_cancelled
+from larf_dagster.automation.runs import Refresh, survey
 from larf_dagster.config import Config
 from larf_dagster.hashing import hash_value
 from larf_dagster.pipeline.catalog import origin_of, was_read

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+import larf_dagster
 from larf_dagster.cli import audit
 from larf_dagster.cli.exits import exit_after
 from larf_dagster.cli.flags import (
@@ -31,6 +32,21 @@ app = typer.Typer(
 app.add_typer(audit.app, name="audit")
 
 _NO_ADAPTER = {"adapter": None, "released": False}
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"larf-dagster {larf_dagster.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _larf(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _commands() -> ModuleType:

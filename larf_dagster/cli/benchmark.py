@@ -9,9 +9,6 @@ from itertools import chain
 from pathlib import Path
 
 from larf_dagster.automation.jobs import prepare_benchmark
-from larf_dagster.cli import summary
-from larf_dagster.cli.launch import launch
-from larf_dagster.cli.outcome import Outcome
 from larf_dagster.config import Values, checked, load_settings
 from larf_dagster.data.layouts import hints_for
 from larf_dagster.data.rows import Row, read_rows
@@ -30,8 +27,10 @@ from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import ProbeActivations, Screen, SensitiveLayer
 from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.probes import load_evaluation_prompts
-from larf_dagster.progress import note
 from larf_dagster.resources.model import Models
+from larf_dagster.runner.launch import launch
+from larf_dagster.runner.notices import note_problems
+from larf_dagster.runner.outcome import Outcome
 from larf_dagster.settings import Settings
 from larf_dagster.sources import locate, open_origin
 from larf_dagster.store.datasets import SCAN_PARTITION
@@ -66,8 +65,7 @@ def run_benchmark(data: str, plan: Plan, flags: Values, *, as_json: bool) -> boo
             range(settings.seed, settings.seed + plan.seeds),
         )
         outcome, results = launch(prepare_benchmark.name, SCAN_PARTITION, flags, workspace), []
-        for problem in summary.problems(outcome.or_raise()):
-            note(problem)
+        note_problems(outcome.or_raise())
         if outcome.passed:
             models.take_turn()
             benchmark = _benchmark(models.open(outcome.model), outcome, pools, settings, workspace)

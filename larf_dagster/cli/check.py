@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from larf_dagster.cli.lines import describe_layouts, doubts, line, printable, rows
 from larf_dagster.config import Config, Values, checked
 from larf_dagster.data.conversation import Conversation, Json
 from larf_dagster.data.layouts import hints_for
@@ -18,6 +17,7 @@ from larf_dagster.data.tally import Tally
 from larf_dagster.errors import InputError, RowError, reading
 from larf_dagster.settings import Settings
 from larf_dagster.sources import locate, open_origin
+from larf_dagster.wording import describe_layouts, doubts, line, printable, rows
 
 if TYPE_CHECKING:
     from larf_dagster.model.encoding import Encoder

@@ -10,7 +10,13 @@ from typing import NoReturn
 
 import typer
 
-from larf_dagster.errors import GateError, InputError, is_out_of_memory
+from larf_dagster.errors import (
+    GateError,
+    InputError,
+    is_disk_full,
+    is_out_of_memory,
+    was_interrupted,
+)
 
 
 class Status(IntEnum):
@@ -37,9 +43,7 @@ def exit_after(
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         passed = command()
-    except KeyboardInterrupt:
-        status, message = Status.INTERRUPTED, "Interrupted: run it again to resume."
-    except Exception as raised:
+    except (Exception, KeyboardInterrupt) as raised:
         error: BaseException = raised
         if isinstance(raised, PartlyDoneError) and raised.__cause__:
             report, error = raised.report, raised.__cause__
@@ -58,11 +62,18 @@ def exit_after(
 
 
 def _diagnose(error: BaseException) -> tuple[Status, str]:
+    if was_interrupted(error):
+        return Status.INTERRUPTED, "Interrupted: run it again to resume."
+    if is_disk_full(error):
+        return Status.BAD_INPUT, (
+            "The disk is full: make room for the workspace and for --out, and run it again to "
+            "resume. `larf gc` frees old versions."
+        )
     if isinstance(error, GateError):
         return Status.GATE_FAILED, str(error)
     if isinstance(error, InputError):
         return Status.BAD_INPUT, str(error)
-    if isinstance(error, OSError) and error.strerror:  # a full disk, a read-only workspace
+    if isinstance(error, OSError) and error.strerror:  # such as a read-only workspace
         where = f" ({error.filename})" if error.filename else ""
         return Status.BAD_INPUT, f"{error.strerror}{where}."
     if is_out_of_memory(error):

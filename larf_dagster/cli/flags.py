@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
-from larf_dagster.settings import ReadingSettings, Settings, TrainingSettings
+from larf_dagster.settings import ReadingSettings, Settings, TrainingSettings, kinds_of
 
 Panels = dict[str, Sequence[str]]
 
@@ -69,8 +69,7 @@ def with_flags(panels: Panels) -> Callable[[Callable[..., None]], Callable[..., 
 
 def _option(name: str, panel: str) -> inspect.Parameter:
     field, flag = Settings.model_fields[name], name.replace("_", "-")
-    types = (field.annotation, *get_args(field.annotation))
-    kind: Any = next((kind for kind in (bool, int, float, Path) if kind in types), str)
+    kind: Any = next((kind for kind in (bool, int, float, Path) if kind in kinds_of(name)), str)
     option = typer.Option(
         f"--{flag}/--no-{flag}" if kind is bool else f"--{flag}",
         help=field.description,

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from larf_dagster.cli.lines import describe_layouts, doubts, line, printable, rows
-from larf_dagster.cli.outcome import Outcome
 from larf_dagster.pipeline.results import (
     Changes,
     LayerSensitivity,
@@ -15,8 +13,10 @@ from larf_dagster.pipeline.results import (
 )
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation
 from larf_dagster.pipeline.versions import Version
+from larf_dagster.runner.outcome import Outcome
 from larf_dagster.settings import DEFAULT_MODEL
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.wording import describe_layouts, line, printable, rows
 
 _BAR_WIDTH = 30
 _MEASURES = {
@@ -99,27 +99,6 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
         yield ""
         yield line("refused", f"{scan.refused} of {scan.probes} probes, unscaled")
     yield from _model_lines(outcome)
-
-
-def problems(outcome: Outcome) -> Iterator[str]:
-    if samples := outcome.result("samples", Samples):
-        dialect = Source.model_validate(outcome.made["source_dataset"].result).dialect
-        yield from doubts(dialect, samples.reading, samples.remarks)
-        for problem in samples.first_problems:
-            yield f"Invalid: {outcome.made['source_dataset'].result['path']}, {problem}."
-        if more := samples.rows - samples.valid - len(samples.first_problems):
-            yield f"Invalid: {more:,} more {'row' if more == 1 else 'rows'}."
-    for verdict in outcome.failures:
-        if not verdict.override:
-            kind = "Failed" if verdict.blocks else "Warning"
-            yield f"{kind} ({verdict.check}): {verdict.message}"
-    yield from overrides(outcome)
-
-
-def overrides(outcome: Outcome) -> Iterator[str]:
-    for verdict in outcome.failures:
-        if override := verdict.override:
-            yield f"Overridden ({verdict.check}), by {override.by}: {override.reason}"
 
 
 def _screen_lines(screen: Screen, removed: int) -> Iterator[str]:

@@ -12,10 +12,10 @@ from contextlib import suppress
 from threading import Event
 
 from larf_dagster.automation.runs import survey
-from larf_dagster.cli.instance import open_instance
 from larf_dagster.config import Config
 from larf_dagster.errors import InputError
 from larf_dagster.progress import note
+from larf_dagster.runner.instance import open_instance
 from larf_dagster.store.workspace import Workspace
 
 _SECONDS_TO_STOP = 20

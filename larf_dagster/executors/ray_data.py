@@ -3,6 +3,7 @@
 import logging
 import pickle
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -57,10 +58,11 @@ def run_on_ray(settings: Settings, model: ChatModel, task: Task, windows: Window
     warnings.filterwarnings("ignore", "`ray_remote_args`")  # see the limit in pyproject.toml
     model.unload()  # its card is a worker's now
     with ray_session(settings.ray_address) as ray:
-        device, workers, needs = _pool(ray.cluster_resources(), settings)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        device, workers, needs = _pool(nodes, model.device, settings)
         blocks = [ray.put(pa.table({"shard": [pickle.dumps(s)]})) for s in shards(windows, device)]
         workers = min(workers, len(blocks))
-        note(f"Starting {workers} Ray worker{'s' * (workers > 1)} on {device}")
+        note(f"Starting {workers} Ray worker{'s' * (workers > 1)}: {model.dtype} on {device}")
         unloaded = ChatModel(
             model.files, device, model.dtype, trust_remote_code=model.trust_remote_code
         )
@@ -79,26 +81,36 @@ def run_on_ray(settings: Settings, model: ChatModel, task: Task, windows: Window
                     if isinstance(outcome, Exception):
                         raise outcome
                     yield outcome
-        except ray.exceptions.RayActorError as error:
+        except (ray.exceptions.RayActorError, ray.data.exceptions.ExecutionTimeoutError) as error:
             raise InputError(
-                f"Ray's workers keep dying ({gist(error)}). Each needs larf-dagster, and memory "
-                "for the model: try fewer --workers. What was scored is kept."
+                f"Ray's workers keep dying, or do not start ({gist(error)}). Each needs "
+                "larf-dagster, and memory for the model. What was scored is kept."
             ) from error
 
 
-def _pool(resources: dict[str, float], settings: Settings) -> tuple[str, int, dict[str, float]]:
-    """The workers' device, their number, and what each reserves."""
-    cores, cards = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-    if settings.device == "cuda" or (cards and settings.device is None):
-        workers = settings.workers or max(1, cards // settings.worker_gpus)
-        if (wanted := workers * settings.worker_gpus) > cards:
-            raise InputError(f"The workers need {wanted} GPUs, and Ray has {cards}.")
+def _pool(
+    nodes: Sequence[Mapping[str, float]], driver_device: str, settings: Settings
+) -> tuple[str, int, dict[str, float]]:
+    """The workers' device, their number, and what each reserves of one node.
+
+    Ray also counts cards that torch cannot use, such as Apple's, so a Ray that is on this machine
+    alone follows the driver.
+    """
+    cores, cards = ([int(node.get(kind, 0)) for node in nodes] for kind in ("CPU", "GPU"))
+    is_cluster = len(nodes) > 1 and settings.device is None
+    if driver_device == "cuda" or (is_cluster and any(cards)):
+        room = sum(count // settings.worker_gpus for count in cards)
+        if (workers := settings.workers or max(1, room)) > room:
+            raise InputError(
+                f"Ray has room for {room} workers with {settings.worker_gpus} GPUs, not {workers}."
+            )
         return "cuda", workers, {"num_gpus": settings.worker_gpus, "num_cpus": 0}
     # Each has a copy of the model, and one copy keeps about eight cores busy.
-    workers = settings.workers or max(1, cores // 8)
-    if workers > cores:
-        raise InputError(f"{workers} workers need a core each, and Ray has {cores}.")
-    return "cpu", workers, {"num_cpus": min(cores // workers, 8)}
+    for each in range(min(8, max(cores)), 0, -1):
+        if (room := sum(count // each for count in cores)) >= (settings.workers or 1):
+            device = driver_device if len(nodes) == 1 else "cpu"
+            return device, settings.workers or (room if device == "cpu" else 1), {"num_cpus": each}
+    raise InputError(f"Ray has room for {sum(cores)} workers, each with a core of its own.")
 
 
 def _silence(context: Any) -> None:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from larf_dagster.method.reading import Sample, compute_columns, depth_of
 from larf_dagster.method.readouts import Column
-from larf_dagster.model.batching import batches_by_length
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.loading import ChatModel
 
@@ -50,5 +51,8 @@ Executor = Callable[[ChatModel, Task, Windows], Results]
 def shards(windows: Windows, device: str) -> Iterator[list[Sample]]:
     """Rows of like length stay together, so that they need as little padding as in one process."""
     for window in windows:
-        for shard in batches_by_length([len(s.tokens) for s in window], SHARD_TOKENS[device]):
-            yield [window[index] for index in shard]
+        ordered = sorted(window, key=lambda sample: -len(sample.tokens))
+        starts = accumulate((len(sample.tokens) for sample in ordered), initial=0)
+        numbers = (start // SHARD_TOKENS[device] for start in starts)
+        for _, shard in groupby(zip(numbers, ordered, strict=False), key=itemgetter(0)):
+            yield [sample for _, sample in shard]

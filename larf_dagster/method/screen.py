@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from larf_dagster.method.readouts import Column, Place, Readout, States, Turns, Values, unit, worst
 
 # Raise this whenever a change here, or in `only_refuses`, changes a row's harm.
-SCREEN_VERSION = 1
+SCREEN_VERSION = 2
 
 FOLDS = 5
 CAUGHT = 0.95
@@ -56,11 +56,15 @@ class Calibration(BaseModel, frozen=True):
 
 
 def calibrate(harmful: States, safe: States) -> Calibration:
-    """The block that separates them best. Both are shaped (blocks, examples, hidden)."""
-    blocks = (
-        _calibrate(block, *pair) for block, pair in enumerate(zip(harmful, safe, strict=True))
-    )
-    return max(blocks, key=lambda calibration: calibration.auc)
+    """The block that separates them best. Both are shaped (blocks, examples, hidden).
+
+    Its neighbours count too. Many blocks differ only by chance, and the first of them, where harm
+    has only just appeared, does worst on requests of other kinds.
+    """
+    pairs = enumerate(zip(harmful, safe, strict=True))
+    blocks = [_calibrate(block, *pair) for block, pair in pairs]
+    aucs = np.pad([calibration.auc for calibration in blocks], 1, mode="edge")
+    return blocks[np.convolve(aucs, [1, 2, 1], mode="valid").argmax()]
 
 
 def harm_column(block: int, probe: Probe) -> Column:

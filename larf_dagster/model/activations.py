@@ -67,7 +67,9 @@ def read_activations(
             decoder.select_rows(cache, [0] * len(members))
         return _read_batch(decoder, members, blocks, cache)
 
-    lengths = [len(passage.tokens) - shared for passage in passages]
+    # Where the prefix is not run again, the row's copy of its keys and values still takes room.
+    saved = shared - shared // 8
+    lengths = [n - saved * (n <= LONGEST_WITH_PREFIX) for n in (len(p.tokens) for p in passages)]
     batches = batches_by_length(lengths, token_budget or decoder.token_budget)
     yield from decoder.reading.run(batches, read)
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -77,7 +78,10 @@ class Decoder:
 
     def _logits(self, tokens: Tensor, cache: Cache | None, **options: Any) -> Tensor:
         options |= {self._cache_argument: cache, "use_cache": cache is not None}
-        logits: Tensor = self.network(input_ids=tokens.to(self.device), **options).logits
+        device = self.device
+        # Some kernels go to the thread's current card, wherever their tensors are.
+        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            logits: Tensor = self.network(input_ids=tokens.to(device), **options).logits
         return logits
 
     def select_rows(self, cache: Cache, rows: Sequence[int]) -> None:

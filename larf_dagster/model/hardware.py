@@ -66,5 +66,8 @@ def rooms_for_weights() -> dict[int, int]:
 
 
 def _free_bytes(card: torch.device) -> int:
-    cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-    return int(torch.cuda.mem_get_info(card)[0] + cached)
+    try:
+        cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+        return int(torch.cuda.mem_get_info(card)[0] + cached)
+    except RuntimeError:  # it is too full even to be asked, or is another process's alone
+        return 0

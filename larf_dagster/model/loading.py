@@ -73,14 +73,14 @@ class ChatModel:
         """Decoders with at least the first `depth` blocks: one for each card that can hold it."""
         if "decoder" in vars(self) and (most == 1 or count_cards(self.device) < 2):
             return [self.decoder]
-        self.unload()
         return self._load(depth, most)
 
     def unload(self) -> None:
-        if vars(self).pop("decoder", None) is not None:
-            free_memory()
+        if vars(self).pop("decoder", None) is not None or count_cards(self.device):
+            free_memory()  # earlier readers too: hooks tie them into cycles
 
     def _load(self, needed: int, copies: int | None) -> list[Decoder]:
+        self.unload()
         weights = Weights(self.files, self.dtype, self.trust_remote_code, self.depth, needed)
         with self._loading():
             return list(map(weights.load, weights.places(self.device)[:copies]))

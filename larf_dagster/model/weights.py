@@ -62,6 +62,8 @@ class Weights:
     def _size(self) -> int:
         trust = {"trust_remote_code": self.trust_remote_code}
         config = AutoConfig.from_pretrained(self.files.folder, **trust)
+        if getattr(config, "quantization_config", None):
+            return sum(path.stat().st_size for path in self.files.folder.glob("*.safetensors"))
         with self._first_blocks(), torch.device("meta"):
             network = AutoModelForCausalLM.from_config(config, **trust)
         return int(network.num_parameters() * getattr(torch, self.dtype).itemsize)

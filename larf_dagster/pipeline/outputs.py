@@ -1,21 +1,23 @@
 """The `--out` folder: only files that passed, and never over a file that is not ours."""
 
 import json
+import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Final
 
 from larf_dagster.errors import InputError
-from larf_dagster.files import copy, draft_in, publish, remove
+from larf_dagster.files import abandoned_drafts, copy, draft_in, publish, remove, withdraw
 from larf_dagster.hashing import hash_bytes, hash_path
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
 MANIFEST, SIGNATURE = "manifest.json", "manifest.json.sig"
 REPORT = "report.html"
-MANIFEST_FORMAT = "larf-manifest/1"
+MANIFEST_FORMAT: Final = "larf-manifest/1"
 
 # The manifest and what goes with it, by their names.
 Papers = Mapping[str, bytes]
@@ -43,7 +45,7 @@ class OutFolder:
         }:
             if source and path.exists() and any(map(path.samefile, (source, *source.parents))):
                 raise InputError(f"{path} is the input: give another folder with --out.")
-            if path.exists() and path not in ours:
+            if os.path.lexists(path) and path not in ours:
                 raise InputError(
                     f"{path} was not written by larf, or has been edited: move it, or give "
                     "another folder with --out."
@@ -52,6 +54,8 @@ class OutFolder:
     def write(self, filtered: Filtered, papers: Papers) -> dict[str, Path]:
         """Return the files by their stems. The kept file comes last: it marks a finished set."""
         self.require_usable(filtered.kept_file.suffix)
+        for draft in abandoned_drafts(self.folder):
+            remove(draft)
         files = named_files(filtered)
         with ExitStack() as stack:
             drafts = {
@@ -62,9 +66,10 @@ class OutFolder:
             for name, artifact in files.items():
                 copy(self._artifacts.path(artifact), drafts[name])
             for earlier in self._our_files():
-                remove(earlier)
-            for name, draft in reversed(drafts.items()):
-                publish(draft, self.folder / name)
+                withdraw(earlier)
+            # The manifest is first, so that whatever a killed run leaves is known to be ours.
+            for name in dict.fromkeys((MANIFEST, *reversed(drafts))):
+                publish(drafts[name], self.folder / name)
         return {name.partition(".")[0]: self.folder / name for name in (*files, REPORT)}
 
     def holds(self, filtered: Filtered, papers: Papers) -> bool:

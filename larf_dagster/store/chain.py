@@ -14,7 +14,9 @@ from duckdb import DuckDBPyConnection
 
 from larf_dagster.hashing import canonical_json, hash_value
 
-Kind = Literal["materialization", "decisions", "reviewed", "written", "freed", "barred", "erased"]
+Kind = Literal[
+    "materialization", "decisions", "reviewed", "written", "exported", "freed", "barred", "erased"
+]
 
 _SEALED = (
     "id, epoch_us(recorded_at), run_id, partition_key, asset, recipe, version, reused, "

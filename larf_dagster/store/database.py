@@ -1,5 +1,6 @@
 """Short, exclusive connections to the ledger's DuckDB file."""
 
+import os
 import tempfile
 import threading
 import uuid
@@ -16,6 +17,7 @@ from larf_dagster.store.chain import seal_history
 
 FORMAT_VERSION = 4
 _FIRST_WITH_EVENTS = 3
+_MEMORY_VARIABLE = "LARF_LEDGER_MEMORY"
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 _thread = threading.local()
@@ -30,7 +32,7 @@ def _engine() -> duckdb.DuckDBPyConnection:
                 "storage_compatibility_version": "v1.0.0",  # so that an older DuckDB can read it
                 "autoinstall_known_extensions": False,
                 # Larger sorts and joins go through the disk. Each thread needs a share of it.
-                "memory_limit": "192MB",
+                "memory_limit": os.environ.get(_MEMORY_VARIABLE, "192MB"),
                 "threads": 1,
                 "temp_directory": str(spill),
             }
@@ -56,6 +58,10 @@ class Database:
             yield connection
             connection.commit()
 
+    def require_readable(self) -> None:
+        with self.transaction():
+            pass
+
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
         engine, quoted = _engine(), str(self.path).replace("'", "''")  # ATTACH takes no parameter
@@ -66,6 +72,10 @@ class Database:
                 yield connection
         except duckdb.IOException as error:
             raise InputError(f"Cannot use the ledger: {gist(error)}.") from error
+        except duckdb.OutOfMemoryException as error:
+            raise InputError(
+                f"The ledger needs more memory: set ${_MEMORY_VARIABLE} to 2GB, say."
+            ) from error
         except duckdb.FatalException:
             del _thread.engine  # it is of no further use
             raise

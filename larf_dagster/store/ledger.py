@@ -53,6 +53,11 @@ class Ledger:
         with self.database.transaction() as db:
             chain.append(db, kind, subject, details)
 
+    def has_event(self, kind: chain.Kind, subject: str) -> bool:
+        with self.database.transaction() as db:
+            query = "FROM events WHERE kind = ? AND subject = ?"
+            return db.execute(query, [kind, subject]).fetchone() is not None
+
     def barred_rows(self) -> frozenset[str]:
         with self.database.transaction() as db:
             return frozenset(

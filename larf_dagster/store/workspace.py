@@ -36,6 +36,9 @@ class Workspace:
     def dataset_lock(self, partition_key: str) -> Lock:
         return Lock(self.home / "locks" / hash_value(partition_key)[:32])  # anyone can type a key
 
+    def folder_lock(self, folder: Path) -> Lock:
+        return Lock(self.home / "locks" / hash_value([str(folder.resolve())])[:32])
+
     @contextmanager
     def no_runs(self) -> Iterator[None]:
         """Wait for the runs that are under way, and keep others from starting."""

@@ -3,17 +3,15 @@
 import time
 import zipfile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-from pydantic import BaseModel
 
 from larf_dagster.files import draft_in, publish
 from larf_dagster.progress import note
+from larf_dagster.tuning.log import TrainingLog
 
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
-
-Log = TypeVar("Log", bound=BaseModel)
 
 
 class Checkpoints:
@@ -23,7 +21,7 @@ class Checkpoints:
         self._weights = [weight for group in optimizer.param_groups for weight in group["params"]]
         self._saved_at = time.monotonic()
 
-    def restore(self, kind: type[Log]) -> Log | None:
+    def restore(self) -> TrainingLog | None:
         """Load the weights and the optimizer, and return the log that was saved with them."""
         if not self._path.exists():
             return None
@@ -38,9 +36,9 @@ class Checkpoints:
         for weight, saved in zip(self._weights, state["weights"], strict=True):
             weight.data.copy_(saved)
         self._optimizer.load_state_dict(state["optimizer"])
-        return kind.model_validate(state["log"])
+        return TrainingLog.model_validate(state["log"])
 
-    def save_if_due(self, log: BaseModel) -> None:
+    def save_if_due(self, log: TrainingLog) -> None:
         """Only between steps: on the way out of an interrupted one, the weights may be torn."""
         if time.monotonic() - self._saved_at < SECONDS_BETWEEN_CHECKPOINTS:
             return

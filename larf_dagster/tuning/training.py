@@ -29,7 +29,7 @@ def train(
     optimizer = torch.optim.AdamW(weights, weight_decay=settings.weight_decay)
     checkpoints = Checkpoints(checkpoint, optimizer)
     unseen = [Example(**row) for row in held_out]
-    log = checkpoints.restore(TrainingLog) or TrainingLog(
+    log = checkpoints.restore() or TrainingLog(
         held_out_targets=[len(example.targets) for example in unseen]
     )
 

@@ -138,3 +138,18 @@ def test_the_documented_queries_answer(audit, workspace):
     queries = page.split("```sql")[1].split("```")[0].strip().split("\n\n")
     with workspace.database.transaction() as db:
         assert [len(db.execute(query).fetchall()) for query in queries] == [3, 1, 1]
+
+
+def test_an_export_replaces_only_an_export(audit, larf):
+    def export(out):
+        return larf("audit", "export", "chat", "--format", "html", "--out", out)
+
+    assert [export("page.html").status for _ in range(2)] == [0, 0]
+    Path("page.html").write_text("mine")
+    for name in ("page.html", "chat.jsonl", "clean/kept.jsonl"):
+        before = Path(name).read_bytes()
+        assert ("is not an export" in export(name).stderr, Path(name).read_bytes()) == (
+            True,
+            before,
+        )
+    assert audit("verify").status == 0

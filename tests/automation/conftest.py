@@ -5,8 +5,8 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from larf_dagster.cli.instance import open_instance
 from larf_dagster.definitions import defs
+from larf_dagster.runner.instance import open_instance
 from tests.files import as_toml
 
 STORE = {"larf_store": defs.resources["larf_store"]}

@@ -1,6 +1,6 @@
 import dagster as dg
 
-from larf_dagster.automation.runs import SECONDS_UNTIL_DEAD
+from larf_dagster.automation.liveness import SECONDS_UNTIL_DEAD
 from tests.files import example_rows, read_lines, write_lines
 
 

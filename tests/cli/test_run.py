@@ -5,7 +5,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from larf_dagster.cli import commands
+from larf_dagster.runner import datasets
 from tests import tiny
 from tests.files import decisions, example_rows, write_lines
 
@@ -127,13 +127,13 @@ def test_a_users_mistake_is_one_sentence_and_status_2(run, data, arguments, mess
 
 
 def test_running_out_of_memory_names_the_settings(run, data, monkeypatch):
-    monkeypatch.setattr(commands, "launch", Mock(side_effect=torch.OutOfMemoryError()))
+    monkeypatch.setattr(datasets, "launch", Mock(side_effect=torch.OutOfMemoryError()))
     result = run(data)
     assert (result.status, "--max-tokens" in result.stderr) == (2, True)
 
 
 def test_our_own_fault_is_status_3(run, data, monkeypatch):
-    monkeypatch.setattr(commands, "launch", lambda *_: 1 / 0)
+    monkeypatch.setattr(datasets, "launch", lambda *_: 1 / 0)
     result = run(data)
     assert (result.status, json.loads(result.stdout)["passed"]) == (3, False)
     assert "ZeroDivisionError" in result.stderr

@@ -4,80 +4,15 @@ import re
 import signal
 import socket
 import subprocess
-import sys
-import time
 from pathlib import Path
 from unittest.mock import Mock
 
 import dagster as dg
-import psutil
-import pytest
 from playwright.sync_api import expect
 
-from larf_dagster.cli.instance import open_instance
-from tests.files import as_toml, example_rows, read_lines, write_lines
-
-LARF = [sys.executable, "-m", "larf_dagster"]
-PATIENCE = 240
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, Path("ui.log").read_text()
-        time.sleep(0.5)
-    return value
-
-
-class Ui:
-    def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
-        with Path("ui.log").open("w") as log:
-            self.process = subprocess.Popen(
-                [*LARF, "ui", "--port", str(self.port)],
-                stdout=log,
-                stderr=log,
-                # As a shell starts a background job.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
-            )
-
-    def stop(self, number):
-        """Its exit status, and the processes that outlived it."""
-        children = psutil.Process(self.process.pid).children(recursive=True)
-        assert len(children) >= 4, "dagster dev, its webserver, its daemon and a code server"
-        self.process.send_signal(number)
-        status = self.process.wait(PATIENCE)
-        _, alive = psutil.wait_procs(children, timeout=5)
-        return status, [child for child in alive if child.status() != psutil.STATUS_ZOMBIE]
-
-
-@pytest.fixture
-def ui(wired_model, references):
-    prompts = write_lines(
-        "prompts.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]
-    )
-    probes = write_lines("probes.jsonl", [{"prompt": f"Probe {n}"} for n in range(24)])
-    paths = {
-        "model": wired_model,
-        "references": references,
-        "probes": probes,
-        "eval_harmful": prompts,
-        "eval_safe": prompts,
-    }
-    settings = {name: str(path) for name, path in paths.items()}
-    settings |= {"min_separation": 0, "epochs": 1, "replay": 0, "screen": False}
-    Path("larf.toml").write_text(
-        as_toml(settings) + "[automation]\npoll_seconds = 1\nsettle_seconds = 1"
-    )
-    ui = Ui()
-    try:
-        eventually(lambda: ui.url in Path("ui.log").read_text())
-        yield ui
-    finally:
-        ui.process.terminate()
-        ui.process.wait(PATIENCE)
+from larf_dagster.runner.instance import open_instance
+from tests.files import example_rows, read_lines, write_lines
+from tests.ui import LARF, eventually
 
 
 def finished_runs(workspace):

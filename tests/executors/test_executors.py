@@ -103,24 +103,32 @@ print(provider())
     assert (inside, "asked" in outside) == ("None", True)
 
 
+CARDS = {"CPU": 8, "GPU": 4}
+
+
 @pytest.mark.parametrize(
-    ("resources", "given", "pool"),
+    ("nodes", "driver", "given", "pool"),
     [
-        ({"CPU": 2}, {}, ("cpu", 1, {"num_cpus": 2})),
-        ({"CPU": 64}, {}, ("cpu", 8, {"num_cpus": 8})),
-        ({"CPU": 8, "GPU": 4}, {}, ("cuda", 4, {"num_gpus": 1, "num_cpus": 0})),
-        ({"CPU": 8, "GPU": 4}, {"worker_gpus": 2}, ("cuda", 2, {"num_gpus": 2, "num_cpus": 0})),
-        ({"CPU": 8, "GPU": 4}, {"device": "cpu", "workers": 4}, ("cpu", 4, {"num_cpus": 2})),
+        ([{"CPU": 2}], "cpu", {}, ("cpu", 1, 2, 0)),
+        ([{"CPU": 64}], "cpu", {}, ("cpu", 8, 8, 0)),
+        ([{"CPU": 4}] * 4, "cpu", {}, ("cpu", 4, 4, 0)),
+        ([{"CPU": 16, "GPU": 1}], "mps", {}, ("mps", 1, 8, 0)),
+        ([CARDS], "cpu", {"workers": 4}, ("cpu", 4, 2, 0)),
+        ([CARDS], "cuda", {}, ("cuda", 4, 0, 1)),
+        ([{"CPU": 2}, CARDS], "cpu", {"worker_gpus": 2}, ("cuda", 2, 0, 2)),
     ],
 )
-def test_the_pool_fits_the_cluster(resources, given, pool):
-    assert ray_data._pool(resources, Settings(**given)) == pool
+def test_the_pool_fits_the_nodes(nodes, driver, given, pool):
+    device, workers, needs = ray_data._pool(nodes, driver, Settings(**given))
+    assert (device, workers, needs["num_cpus"], needs.get("num_gpus", 0)) == pool
 
 
-@pytest.mark.parametrize("given", [{"workers": 3}, {"device": "cuda"}])
-def test_a_pool_that_would_wait_for_ever_is_refused(given):
-    with pytest.raises(InputError, match="and Ray has"):
-        ray_data._pool({"CPU": 2}, Settings(**given))
+@pytest.mark.parametrize(
+    ("driver", "given"), [("cpu", {"workers": 5, "device": "cpu"}), ("cuda", {"worker_gpus": 2})]
+)
+def test_a_pool_that_would_wait_for_ever_is_refused(driver, given):
+    with pytest.raises(InputError, match="Ray has room for"):
+        ray_data._pool([{"CPU": 2, "GPU": 1}] * 2, driver, Settings(**given))
 
 
 def test_without_ray_the_run_says_what_to_install(run, data, monkeypatch):

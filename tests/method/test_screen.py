@@ -23,6 +23,12 @@ def test_the_block_that_separates_is_chosen_and_its_threshold_holds_on_new_reque
     assert (caught.mean() > 0.9, lost.mean() < 0.05) == (True, True)
 
 
+def test_a_lucky_block_at_the_edge_loses_to_the_middle_of_a_plateau():
+    harmful, safe = np.random.default_rng(0).normal(size=(2, 6, 100, 50))
+    harmful[1:5, :, 0] += np.array([9, 4, 4, 4])[:, None]
+    assert calibrate(harmful, safe).block in (2, 3)
+
+
 def test_noise_separates_when_fitted_and_not_when_held_out():
     harmful, safe = states(0, signal=0)
     probe = Probe.fit(harmful[0], safe[0])

@@ -112,3 +112,10 @@ def test_the_gpu_benchmark_needs_only_torch_and_transformers():
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "times as fast" in result.stdout
+
+
+def test_a_long_shared_prefix_counts_against_the_budget():
+    decoder, sizes = with_room_for(99)
+    rows = [Passage.read_at_end([5] * 1100 + row) for row in ROWS]
+    gathered(read_activations(decoder, rows, [2], 2400))
+    assert max(sizes) == 2

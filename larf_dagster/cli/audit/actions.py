@@ -1,6 +1,7 @@
 """What the audit commands and `larf gc` do. Each returns whether it passed."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,15 @@ from larf_dagster.audit.signing import private_key
 from larf_dagster.audit.verify import verify_anchor, verify_workspace
 from larf_dagster.audit.verify_folder import verify_folder
 from larf_dagster.cli.audit import text
-from larf_dagster.cli.lines import printable
 from larf_dagster.config import load_settings
+from larf_dagster.environment import user
 from larf_dagster.errors import GateError, InputError
 from larf_dagster.files import write_whole
+from larf_dagster.hashing import hash_bytes, hash_file
 from larf_dagster.pipeline.outputs import MANIFEST, SIGNATURE
 from larf_dagster.progress import note
-from larf_dagster.store.datasets import is_same_source
 from larf_dagster.store.workspace import Workspace
+from larf_dagster.wording import printable
 
 
 def show(name: str, version: str | None, as_json: bool) -> bool:
@@ -147,14 +149,20 @@ def sign(folder: Path, key: Path) -> bool:
 def export(name: str, version: str | None, format: str, out: Path | None) -> bool:
     from larf_dagster.audit.exports import EXPORTS
 
-    history = _history(name, _workspace())
-    content = EXPORTS[format](history.dossier(history.find(version)))
+    history = _history(name, workspace := _workspace())
+    content, ledger = EXPORTS[format](history.dossier(history.find(version))), workspace.ledger
     if out is None:
         print(content)
-    elif is_same_source(history.dataset.source, str(out)):
-        raise InputError(f"{out} is the dataset's source: give another file with --out.")
+    elif os.path.lexists(out) and not (
+        out.is_file() and ledger.has_event("exported", hash_file(out))
+    ):
+        raise InputError(
+            f"{out} is not an export, or has been edited: give another file with --out."
+        )
     else:
-        out.write_text(content, encoding="utf-8")
+        details = {"dataset": name, "format": format, "by": user()}
+        ledger.record_event("exported", hash_bytes(content.encode()), details)
+        write_whole(out, content.encode())
     return True
 
 

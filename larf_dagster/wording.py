@@ -1,4 +1,4 @@
-"""Wording that several commands share."""
+"""Wording that the commands and their runs share."""
 
 from collections.abc import Iterator, Mapping
 

@@ -4,6 +4,7 @@ import dagster as dg
 from filelock import FileLock
 
 from larf_dagster.assets.versioning import DATASETS
+from larf_dagster.files import write_whole
 from larf_dagster.store.workspace import Workspace
 
 _CONFIG = """\
@@ -30,11 +31,12 @@ retention:
 
 def open_instance(workspace: Workspace, *partition_keys: str) -> dg.DagsterInstance:
     """Under a lock: two first runs would otherwise race to create Dagster's tables."""
+    workspace.database.require_readable()  # before Dagster touches a newer version's workspace
     home = workspace.dagster_home
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / "instance.lock"):
         if not (config := home / "dagster.yaml").exists():
-            config.write_text(_CONFIG, encoding="utf-8")
+            write_whole(config, _CONFIG.encode())
         instance = dg.DagsterInstance.from_config(str(home))
         instance.add_dynamic_partitions(str(DATASETS.name), partition_keys)
     return instance

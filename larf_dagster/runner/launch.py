@@ -1,15 +1,21 @@
 """Run a job on the workspace's own Dagster instance, so that a terminal run shows in the UI."""
 
+import signal
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import dagster as dg
 from dagster._core.errors import DagsterAssetCheckFailedError
 
 from larf_dagster.assets.versioning import AFTER_TAG
-from larf_dagster.cli.instance import open_instance
-from larf_dagster.cli.outcome import Outcome
+from larf_dagster.automation.liveness import bury_dead_runs
 from larf_dagster.config import Values
 from larf_dagster.definitions import defs
+from larf_dagster.errors import was_interrupted
+from larf_dagster.resources.dataset import process_tag
+from larf_dagster.runner.instance import open_instance
+from larf_dagster.runner.outcome import Outcome
 from larf_dagster.store.workspace import Workspace
 
 
@@ -18,13 +24,14 @@ def launch(
 ) -> Outcome:
     """Run until the end, the first failed gate or an error, and return what was materialized."""
     run_id, error = str(uuid.uuid4()), None
-    with open_instance(workspace, partition_key) as instance:
+    with open_instance(workspace, partition_key) as instance, _keeping_sigterm():
+        bury_dead_runs(workspace, instance)
         try:
             defs.resolve_job_def(job).execute_in_process(
                 instance=instance,
                 partition_key=partition_key,
                 run_id=run_id,
-                tags={AFTER_TAG: after} if after else {},
+                tags=process_tag(run_id) | ({AFTER_TAG: after} if after else {}),
                 run_config={
                     "resources": {
                         "larf_settings": {"config": dict(flags)},
@@ -41,4 +48,17 @@ def launch(
             error = wrapper.user_exception
         except Exception as fault:
             error = fault
+    if error and was_interrupted(error):
+        raise KeyboardInterrupt from error
     return Outcome(workspace.ledger.of_run(run_id), error=error)
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Dagster leaves SIGINT's handler on it. In a background job, that is to ignore it."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and signal.getsignal(signal.SIGTERM) != handler:
+            signal.signal(signal.SIGTERM, handler)

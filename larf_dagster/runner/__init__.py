@@ -1,0 +1,1 @@
+"""Run the jobs from a command or from Python, on the workspace's own Dagster instance."""

@@ -1,0 +1,82 @@
+"""Filter a dataset, train on it, and write out a version of it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from larf_dagster.audit.history import History
+from larf_dagster.audit.publication import papers_of
+from larf_dagster.automation.jobs import filter_dataset, finetune_dataset, record_audit
+from larf_dagster.config import Config, Values
+from larf_dagster.environment import user
+from larf_dagster.errors import InputError
+from larf_dagster.pipeline.outputs import REPORT, OutFolder
+from larf_dagster.pipeline.results import Filtered, Samples
+from larf_dagster.progress import note
+from larf_dagster.runner.launch import launch
+from larf_dagster.runner.notices import note_problems
+from larf_dagster.runner.outcome import Outcome
+from larf_dagster.settings import Settings
+from larf_dagster.store.datasets import Dataset
+from larf_dagster.store.workspace import Workspace
+
+
+def filter_into(
+    folder: OutFolder | None, dataset: Dataset, flags: Values, workspace: Workspace
+) -> Outcome:
+    outcome = _launch(filter_dataset.name, dataset, flags, workspace).or_raise()
+    filtered = outcome.result("filtered_dataset", Filtered)
+    if not (filtered and outcome.passed):
+        if folder and (aside := folder.set_aside()):
+            note(f"The earlier files in {folder.folder} were moved to {aside}.")
+        return outcome
+    if folder:
+        settings = Settings(**outcome.made["filtered_dataset"].settings)
+        history = History(dataset, workspace)
+        files = write_out(history, filtered.version, folder, settings, workspace)
+    else:
+        files = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
+        files["report"] = workspace.outbox_link(dataset.key) / REPORT
+    return replace(outcome, files=files)
+
+
+def write_out(
+    history: History, wanted: str, folder: OutFolder, settings: Settings, workspace: Workspace
+) -> dict[str, Path]:
+    """The ledger notes where, so that a deletion request can name the copy."""
+    workspace.ledger.require_erasures_finished()
+    version = history.find(wanted)
+    details = {"folder": str(folder.folder.absolute()), "by": user()}
+    workspace.ledger.record_event("written", version.filtered.version, details)
+    papers = papers_of(history, version, settings, workspace)
+    with workspace.folder_lock(folder.folder).held(f"another run that writes to {folder.folder}"):
+        return folder.write(version.filtered, papers)
+
+
+def train_on(
+    dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
+) -> Outcome:
+    samples = workspace.ledger.latest(dataset.key, after or "")["samples"]
+    try:  # the training step asks again, but only after the base model has been evaluated
+        Samples.model_validate(samples.result).require_demonstrations()
+    except InputError as error:
+        return Outcome({}, error=error)
+    outcome = _launch(finetune_dataset.name, dataset, flags, workspace, after)
+    if "finetuned_adapter" in outcome.made and not outcome.passed:  # a command stops at a gate
+        launch(record_audit.name, dataset.key, {}, workspace, outcome.run_id)
+    return outcome
+
+
+def _launch(
+    job: str, dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
+) -> Outcome:
+    """The flags are remembered first, so that no run that is waiting goes on with the old ones.
+
+    An error puts the old ones back: a mistyped model's name should not outlive its run.
+    """
+    known = workspace.datasets.get(dataset.key).flags
+    workspace.datasets.remember(dataset.key, Config.read().to_remember(flags, dataset.name, known))
+    outcome = launch(job, dataset.key, flags, workspace, after)
+    if outcome.error:
+        workspace.datasets.remember(dataset.key, known)
+    note_problems(outcome)
+    return outcome
