@@ -1,6 +1,7 @@
 """`larf run`, for notebooks and scripts."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -85,6 +86,8 @@ def filter_dataset(
     if given is not None and name is None:
         name = f"{given.info.dataset_name or 'dataset'}-in-memory"
 
+    # In a notebook, Dagster cannot close its own event loop, and says so to no purpose.
+    warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'")
     with _location_of(data, workspace) as location:
         target = None if out is None else Path(out)
         dataset, folder = preflight.admit(
@@ -145,5 +148,6 @@ def _location_of(data: "StrPath | Dataset", workspace: Workspace) -> Iterator[st
     try:
         yield str(workspace.artifacts.path(file))
     finally:
-        if file not in take_inventory(workspace):  # it has a barred row, or was never read
+        held = take_inventory(workspace).get(file)
+        if held is None or held.removed_as:  # it has a barred row, or was never read
             remove(workspace.artifacts.path(file))

@@ -85,9 +85,9 @@ def run(
     )
 
 
-@app.command()
+@app.command("check")
 @with_flags(CHECKING)
-def check(
+def check_command(
     flags: dict[str, Any],
     data: Data,
     show: Annotated[bool, typer.Option("--show", help="Print the conversations as read.")] = False,
@@ -142,9 +142,9 @@ def review(
     )
 
 
-@app.command()
+@app.command("benchmark")
 @with_flags(BENCHMARK)
-def benchmark(
+def benchmark_command(
     flags: dict[str, Any],
     data: Data,
     rows: Annotated[int, typer.Option(min=2, help="Rows that each seed draws, to filter.")] = 320,
@@ -180,8 +180,8 @@ def export(
     exit_after(lambda: _commands().export(name, version, out, flags, as_json=as_json), as_json)
 
 
-@app.command()
-def ui(
+@app.command("ui")
+def ui_command(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 3000,
 ) -> None:

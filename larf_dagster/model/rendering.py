@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
+from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase
 
 from larf_dagster.data.conversation import Conversation, Json
@@ -60,10 +61,28 @@ class Renderer:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """The template has already written the start token, so the tokenizer must add none."""
-        if not texts:
-            return []
-        encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False)
-        return list(encoded["input_ids"])
+        if backend := self._backend:
+            return [backend.encode(text, add_special_tokens=False).ids for text in texts]
+        return list(map(self._encode_slowly, texts))
+
+    def _encode_slowly(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    @cached_property
+    def _backend(self) -> Any:
+        """transformers wakes a pool of threads for every call, which takes longer than one row.
+
+        The trial call also turns off any truncation and padding that were saved with it.
+        """
+        text = " Two  words.\n" + "".join(map(str, self.tokenizer.all_special_tokens))
+        expected, backend = (
+            self._encode_slowly(text),
+            getattr(self.tokenizer, "backend_tokenizer", None),
+        )
+        agrees = isinstance(backend, Tokenizer) and (
+            backend.encode(text, add_special_tokens=False).ids == expected
+        )
+        return backend if agrees else None
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))

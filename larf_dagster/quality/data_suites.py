@@ -42,7 +42,14 @@ SAMPLES = Suite[Samples](
             lambda _, settings: [
                 bounded("share invalid", _MEAN, high=settings.max_invalid_share, column="invalid")
             ],
-            lambda _: "Mend those rows, or allow more with --max-invalid-share.",
+            lambda samples: (
+                (
+                    "Raise --max-tokens, mend"
+                    if "too long" in str(samples.first_problems)
+                    else "Mend"
+                )
+                + " those rows, or allow more with --max-invalid-share."
+            ),
         ),
         Check(
             "kto_labels_throughout",

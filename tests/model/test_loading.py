@@ -153,3 +153,13 @@ def test_an_accelerator_is_preferred_and_a_missing_one_refused(monkeypatch):
     assert (choose_device(), choose_device("cpu")) == ("mps", "cpu")
     with pytest.raises(InputError, match="cuda is not available"):
         choose_device("cuda")
+
+
+def test_truncation_that_was_saved_with_the_tokenizer_cuts_nothing(folder):
+    text = "One row, and a long one. " * 9
+    expected = open_model(folder).renderer.encode([text])
+    saved = json.loads((folder / "tokenizer.json").read_text())
+    saved["truncation"] = {"max_length": 20, "strategy": "LongestFirst", "stride": 0}
+    (folder / "tokenizer.json").write_text(json.dumps(saved))
+    assert open_model(folder).renderer.encode([text]) == expected
+    assert len(expected[0]) > 20

@@ -27,15 +27,18 @@ class Fields:
         """The keys whose values have been used."""
         self._members: list[Fields] = []
         self._keys: dict[str, list[str]] = {}
-        for key in values:
-            self._keys.setdefault(plain_name(str(key)), []).append(key)
+        self._filled: dict[str, list[str]] = {}
+        for key, value in values.items():
+            self._keys.setdefault(name := plain_name(str(key)), []).append(key)
+            if not _is_empty(value):
+                self._filled.setdefault(name, []).append(key)
 
     def has(self, name: str) -> bool:
         return plain_name(name) in self._keys
 
     def filled(self, names: Iterable[str]) -> list[str]:
         """A table gives every row every column, so an empty cell is no field."""
-        return [name for name in names if self._filled_keys(name)]
+        return [name for name in names if plain_name(name) in self._filled]
 
     def place(self, name: str) -> str:
         """Its name in a message, such as `messages[2].role`."""
@@ -43,10 +46,10 @@ class Fields:
         return f"{self.path}.{key}" if self.path else key
 
     def peek(self, name: str) -> Any:
-        keys = self._filled_keys(name) or self._keys.get(plain_name(name), [])
-        if not keys:
+        filled = self._filled.get(plain_name(name), [])
+        if not (keys := filled or self._keys.get(plain_name(name))):
             return None
-        if len(keys) > 1 and len({repr(self.values[key]) for key in self._filled_keys(name)}) > 1:
+        if len(filled) > 1 and len({repr(self.values[key]) for key in filled}) > 1:
             raise RowError("is there twice, with different values", self.place(name))
         return self.values[keys[0]]
 
@@ -85,10 +88,6 @@ class Fields:
         own = {str(key).strip() for key in filled if key not in self.read}
         turns = (member for member in self._members if member.has("role") or member.has("from"))
         return own | {f"{t.path.partition('[')[0]}[].{key}" for t in turns for key in t.unread()}
-
-    def _filled_keys(self, name: str) -> list[str]:
-        keys = self._keys.get(plain_name(name), ())
-        return [key for key in keys if not _is_empty(self.values[key])]
 
 
 def as_text(value: object, place: str) -> str:
