@@ -1,6 +1,6 @@
 """Time scoring against the published procedure and the machine's peak, on the same rows.
 
-python benchmarks/scoring.py DATA [--rows 300] [--layer 13] [--screen-block 19] [--dtype float32]
+python benchmarks/scoring.py DATA [--rows 300] [--layer 13] [--screen-block 18] [--dtype float32]
 """
 
 import argparse
@@ -22,7 +22,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--layer", type=int, default=13)
-    parser.add_argument("--screen-block", type=int, default=19)
+    parser.add_argument("--screen-block", type=int, default=18)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"])
     options = parser.parse_args()
