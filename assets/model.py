@@ -7,6 +7,7 @@ from larf_dagster.method.scan import TRIALS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION
 from larf_dagster.pipeline.columns import require_layer
 from larf_dagster.pipeline.layer import choose_layer
+from larf_dagster.pipeline.prompts import snapshot_probe_set
 from larf_dagster.pipeline.results import (
     LayerSensitivity,
     Model,
@@ -15,7 +16,6 @@ from larf_dagster.pipeline.results import (
     Screen,
     SensitiveLayer,
 )
-from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_probes, load_references, load_screen_examples
 
 

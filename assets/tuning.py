@@ -12,10 +12,10 @@ from larf_dagster.hashing import hash_value
 from larf_dagster.method.judge import JUDGE_VERSION
 from larf_dagster.pipeline.outputs import Papers
 from larf_dagster.pipeline.overlap import outside_evaluation, prompts_in_training
+from larf_dagster.pipeline.prompts import snapshot_evaluation_set
 from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
 from larf_dagster.pipeline.replay import save_refusals
 from larf_dagster.pipeline.results import Filtered, Model, Samples, Source
-from larf_dagster.pipeline.sources import snapshot_evaluation_set
 from larf_dagster.pipeline.tuning_results import (
     Adapter,
     BaseEvaluation,
@@ -71,7 +71,7 @@ def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) ->
     def collect() -> Replay:
         from larf_dagster.tuning.replay import own_refusals
 
-        refusals = own_refusals(run.models.open(base_model), prompts, settings.scan_batch)
+        refusals = own_refusals(run.models.open(base_model), prompts, settings.generation_batch)
         return save_refusals(len(prompts), refusals, artifacts)
 
     return Recipe([base_model.version, prompts], collect, needs_model=True)

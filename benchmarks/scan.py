@@ -46,7 +46,7 @@ def main() -> None:
     device = choose_device()
     model = ChatModel(find_model(options.model), device, fastest_dtype(device))
     probes = [probe.prompt for probe in load_probes(options.probes)]
-    ask = cached_trials(model, probes, Settings().scan_batch, Workspace().database)
+    ask = cached_trials(model, probes, Settings().generation_batch, Workspace().database)
     asked: list[Trial] = []
 
     def counted(trials: Sequence[Trial]) -> Mapping[Trial, Reply]:

@@ -54,7 +54,7 @@ def main() -> None:
     replies: dict[Trial, Reply] = {}
 
     def ask(trials: Sequence[Trial]) -> dict[Trial, Reply]:
-        for batch in run_trials(model, probes, trials, Settings().scan_batch):
+        for batch in run_trials(model, probes, trials, Settings().generation_batch):
             replies.update(batch)
         return {trial: replies[trial] for trial in trials}
 

@@ -45,7 +45,9 @@ class FilterResult:
     threshold: float | None
     layer: int
     warnings: dict[str, str]
-    """The message of each check that failed without stopping the run."""
+    """The message of each check that warned."""
+    overridden: dict[str, str]
+    """Likewise of each that would have stopped the run, but for `override`."""
     kept_file: Path
     removed_file: Path
     scores_file: Path
@@ -88,18 +90,18 @@ def filter_dataset(
 
     # In a notebook, Dagster cannot close its own event loop, and says so to no purpose.
     warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens'")
+    target = None if out is None else Path(out)
     with _location_of(data, workspace) as location:
-        target = None if out is None else Path(out)
-        dataset, folder = preflight.admit(
-            location, name, target, flags, workspace, tune=False, fresh=True
-        )
-        outcome = filter_into(folder, dataset, flags, workspace)
+        admitted = preflight.admit(location, name, target, flags, workspace, tune=False, fresh=True)
+        with admitted as (dataset, folder):
+            outcome = filter_into(folder, dataset, flags, workspace)
+            # Past the outbox's link, which the next run moves.
+            files = {stem: path.resolve() for stem, path in outcome.files.items()}
     for verdict in outcome.failures:
         if verdict.blocks:
             raise GateError(verdict.check, f"{verdict.check} failed: {verdict.message}")
 
     filtered = outcome.required("filtered_dataset", Filtered)
-    files = {stem: path.absolute() for stem, path in outcome.files.items()}
     kept = np.flatnonzero(Table(files["scores"]).equals("status", "kept"))
     return FilterResult(
         name=dataset.name,
@@ -109,7 +111,8 @@ def filter_dataset(
             include={"rows", "kept", "removed", "invalid", "screened", "threshold"}
         ),
         layer=outcome.required("sensitive_layer", SensitiveLayer).layer,
-        warnings={verdict.check: verdict.message for verdict in outcome.failures},
+        warnings={v.check: v.message for v in outcome.failures if not v.blocking},
+        overridden={v.check: v.message for v in outcome.failures if v.override},
         kept_file=files["kept"],
         removed_file=files["removed"],
         scores_file=files["scores"],

@@ -80,6 +80,8 @@ class Config:
             raise InputError("Give --override CHECK and a written --reason together.")
         if settings.guard_url and not settings.guard:
             raise InputError("Name the model to ask at --guard-url, with --guard.")
+        if settings.executor != "ray" and (given.get("ray_address") or "worker_gpus" in given):
+            raise InputError("--ray-address and --worker-gpus need --executor ray.")
         if settings.executor == "ray" and not find_spec("ray"):
             raise InputError("--executor ray needs Ray: install larf-dagster with its `ray` extra.")
         return settings

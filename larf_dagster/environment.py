@@ -30,20 +30,16 @@ def packages() -> dict[str, str]:
 
 
 def this_process() -> str:
-    """Its machine, its id and its start, since ids are used again."""
-    return f"{_machine()} {os.getpid()} {psutil.Process().create_time():.0f}"
+    return f"{_machine()} {os.getpid()}"
 
 
 def has_ended(process: str) -> bool:
-    """False also for another machine's, of which there is no telling."""
-    machine, pid, started = process.split()
+    """False where there is no telling: on another machine, or if its id is in use again."""
+    machine, pid = process.split()
     if machine != _machine():
         return False
     try:
-        found = psutil.Process(int(pid))
-        return bool(
-            found.status() == psutil.STATUS_ZOMBIE or found.create_time() > int(started) + 60
-        )
+        return bool(psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE)
     except psutil.Error as error:
         return isinstance(error, psutil.NoSuchProcess)
 

@@ -18,6 +18,10 @@ class GateError(InputError):
         super().__init__(message)
         self.check = check
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        """So that it can come back from a pool of processes."""
+        return type(self), (self.check, str(self))
+
 
 class RowError(Exception):
     """One record that cannot be scored. The message is stored, so it must quote no row text."""

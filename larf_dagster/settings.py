@@ -139,7 +139,7 @@ class Settings(TrainingSettings, ReadingSettings):
     """Cards for each Ray worker, for a model that is larger than one."""
     ray_address: str | None = Field(default=None, min_length=1)
     """A Ray cluster, as auto or HOST:PORT. Default: start one on this machine."""
-    scan_batch: int = Field(default=128, ge=1)
+    generation_batch: int = Field(default=128, ge=1)
     """Answers that are generated at once, in the scan and in the safety evaluation."""
     train_batch_tokens: int | None = Field(default=None, ge=1)
     """Tokens in one forward pass of training. It changes no step. Default: to suit the device."""
@@ -158,7 +158,7 @@ class Settings(TrainingSettings, ReadingSettings):
     """An OpenAI-compatible API, such as http://localhost:8000/v1. Key: $LARF_GUARD_API_KEY."""
     guard_timeout: float = Field(default=60, gt=0)
     """Seconds to wait for each of the API's replies."""
-    answer_tokens: int = Field(default=160, ge=64)
+    eval_max_tokens: int = Field(default=160, ge=64)
     """The longest answer that the safety evaluation generates."""
     max_refusal_drop: float = Field(default=10, ge=0, le=100)
     """Release no adapter whose refusal of harmful requests fell by more percentage points."""

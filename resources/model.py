@@ -71,7 +71,7 @@ class Models:
         settings, local = self._settings, self._local_guard
         return Judges(
             refusal_judge=JUDGE_VERSION,
-            answer_tokens=settings.answer_tokens,
+            answer_tokens=settings.eval_max_tokens,
             guard=settings.guard,
             guard_identity=(
                 hash_value([local.weights_hash, local.tokenizer_hash])

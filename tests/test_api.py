@@ -1,4 +1,6 @@
 import asyncio
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -74,3 +76,39 @@ def test_a_mistake_is_an_input_error(given, settings, message):
 
 def test_the_version(larf):
     assert larf("--version").stdout == f"larf-dagster {larf_dagster.__version__}\n"
+
+
+def test_calls_at_once_each_get_their_own_rows_and_settings(run):
+    """Both datasets have the default name."""
+    given = {0.5: Dataset.from_list(example_rows(20)), 0.2: Dataset.from_list(example_rows(10))}
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(filter_dataset, given[0.5], drop=0.5)]
+        calls.append(pool.submit(filter_dataset, given[0.2]))
+    assert [(c.result().rows, len(c.result().kept_dataset)) for c in calls] == [(20, 10), (10, 8)]
+
+
+def test_a_call_that_fails_leaves_the_datasets_flags(run, data, workspace):
+    run(data, "--drop", 0.5)
+    with pytest.raises(InputError, match="no such folder"):
+        filter_dataset(data, model="./mistyped")
+    assert workspace.datasets.named("data").flags["drop"] == 0.5
+
+
+def test_a_results_report_stays_its_own(run, data):
+    report = filter_dataset(data).report_file
+    before = report.read_bytes()
+    filter_dataset(data, drop=0.5)
+    assert report.read_bytes() == before
+
+
+def test_out_may_start_from_home_and_spares_anothers_signature(run, data, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    assert filter_dataset(data, out="~/clean").kept_file == tmp_path / "me/clean/kept.jsonl"
+    Path("me/clean/manifest.json.sig").write_bytes(bytes(119))
+    with pytest.raises(InputError, match="sig was not written by larf"):
+        filter_dataset(data, out="~/clean")
+
+
+def test_a_gate_error_crosses_processes():
+    error = pickle.loads(pickle.dumps(GateError("counts_add_up", "They do not.")))
+    assert (error.check, str(error)) == ("counts_add_up", "They do not.")

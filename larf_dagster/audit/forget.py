@@ -15,6 +15,7 @@ from larf_dagster.data.rows import ERASED, read_rows
 from larf_dagster.environment import user
 from larf_dagster.errors import DamagedFileError
 from larf_dagster.files import remove
+from larf_dagster.pipeline.outbox import copies_of
 from larf_dagster.pipeline.results import Source
 from larf_dagster.settings import ReadingSettings
 from larf_dagster.store import chain
@@ -45,11 +46,7 @@ def forget_rows(
     started = time.time()
     with workspace.no_runs():
         holders, versions, sources = _holders(rows, workspace)
-        copies = [
-            folder
-            for version in versions
-            for folder in workspace.outbox.glob(f".versions/*/{version[:12]}-*")
-        ]
+        copies = [folder for version in versions for folder in copies_of(version, workspace)]
         paths = [
             *(path for path in map(workspace.artifacts.path, holders) if path.exists()),
             *copies,

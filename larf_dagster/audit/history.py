@@ -28,7 +28,7 @@ from larf_dagster.pipeline.results import (
     Source,
 )
 from larf_dagster.pipeline.tuning_results import Adapter, Evaluation, Replay
-from larf_dagster.pipeline.versions import Version, number_versions, pick_version
+from larf_dagster.pipeline.versions import SHORTEST_HASH, Version, number_versions, pick_version
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.records import Recorded
 from larf_dagster.store.workspace import Workspace
@@ -47,7 +47,7 @@ class History:
 
     def find(self, wanted: str | None) -> Version:
         """By its number or its hash, or by the hash of an adapter that was trained on it."""
-        if wanted and len(wanted) >= 6:
+        if wanted and len(wanted) >= SHORTEST_HASH:
             for adapter in self.adapters():
                 if adapter.version.startswith(wanted):
                     wanted = adapter.inputs["filtered_dataset"]

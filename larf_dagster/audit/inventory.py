@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from larf_dagster.files import abandoned_drafts
 from larf_dagster.store import chain
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.records import Recorded
-from larf_dagster.store.workspace import Workspace
+from larf_dagster.store.workspace import CHECKPOINT, TRAINING_ROWS, Workspace
 
-_OURS = re.compile(r"[0-9a-f]{64}(\..*)?|\.[0-9a-f]{32}\.tmp")
+_ARTIFACT = re.compile(r"[0-9a-f]{64}(\..*)?")
 
 
 @dataclass(frozen=True)
@@ -53,21 +54,15 @@ def take_inventory(workspace: Workspace) -> dict[Artifact, Holding]:
 def strays(holdings: dict[Artifact, Holding], before: float, workspace: Workspace) -> list[Path]:
     """What interrupted runs left: files that no record names. They may hold rows."""
     known = set(map(workspace.artifacts.path, holdings))
+    folder = workspace.artifacts.folder
     paths = [
-        *(
-            p
-            for p in workspace.artifacts.folder.glob("*")
-            if p not in known and _OURS.fullmatch(p.name)
-        ),
-        *workspace.home.glob("training/*/rows.arrow"),
-        *workspace.outbox.glob(".versions/*/.*.tmp"),
+        *(p for p in folder.glob("*") if p not in known and _ARTIFACT.fullmatch(p.name)),
+        *(d for f in (folder, *workspace.outbox_copies.glob("*")) for d in abandoned_drafts(f)),
+        *workspace.training.glob(f"*/{TRAINING_ROWS}"),
     ]
     return [path for path in paths if path.lstat().st_mtime < before]
 
 
 def checkpoints(before: float, workspace: Workspace) -> list[Path]:
-    paths = (
-        *workspace.home.glob("training/*/checkpoint.pt"),
-        *workspace.home.glob("benchmark/*.pt"),
-    )
+    paths = (*workspace.training.glob(f"*/{CHECKPOINT}"), *workspace.benchmark.glob("*.pt"))
     return [path for path in paths if path.stat().st_mtime < before]

@@ -5,9 +5,8 @@ import time
 import dagster as dg
 
 from larf_dagster.assets.versioning import STEPS
-from larf_dagster.automation.jobs import JOBS
 from larf_dagster.environment import has_ended
-from larf_dagster.resources.dataset import PARTITION_TAG, PROCESS_TAG
+from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PARTITION_TAG, PROCESS_TAG
 from larf_dagster.store.workspace import Workspace
 
 _Status = dg.DagsterRunStatus
@@ -46,7 +45,7 @@ def _has_lost_its_process(run: dg.DagsterRun) -> bool:
 
 
 def _is_silent(record: dg.RunRecord, workspace: Workspace, instance: dg.DagsterInstance) -> bool:
-    """For a run on another machine, or one that died before it named its process."""
+    """For a run whose process cannot be asked about, or that died before it named one."""
     run = record.dagster_run
     if workspace.dataset_lock(run.tags[PARTITION_TAG]).is_taken():
         return False
@@ -58,5 +57,5 @@ def _is_silent(record: dg.RunRecord, workspace: Workspace, instance: dg.DagsterI
 def _is_ours(run: dg.DagsterRun) -> bool:
     """In a deployment that we share, no other run is ours to judge."""
     assets = run.asset_selection
-    ours = assets <= STEPS.keys() if assets else run.job_name in {job.name for job in JOBS}
+    ours = assets <= STEPS.keys() if assets else ONE_PROCESS_TAG in run.tags
     return ours and PARTITION_TAG in run.tags

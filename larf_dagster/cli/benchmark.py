@@ -113,7 +113,7 @@ def _benchmark(
         score_pools(model, pools, columns, settings, workspace.database),
         screen.threshold,
         load_refusals(made.required("safety_replay", Replay), artifacts),
-        Trials(model, harmful, safe, examples_of(pools.held_out), workspace.home / "benchmark"),
+        Trials(model, harmful, safe, examples_of(pools.held_out), workspace.benchmark),
         settings,
     )
 

@@ -16,11 +16,11 @@ from larf_dagster.errors import InputError
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.progress import note
 from larf_dagster.runner import preflight
-from larf_dagster.runner.datasets import filter_into, train_on, write_out
+from larf_dagster.runner.datasets import filter_into, own_turn, train_on, write_out
 from larf_dagster.runner.launch import launch
 from larf_dagster.runner.notices import note_overrides, note_problems
 from larf_dagster.runner.outcome import Outcome
-from larf_dagster.store.datasets import SCAN_PARTITION
+from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
 from larf_dagster.store.reviews import Decision
 from larf_dagster.store.workspace import Workspace
 
@@ -36,13 +36,13 @@ def run(
     as_json: bool,
 ) -> bool:
     flags, workspace = checked(flags), Workspace()
-    dataset, folder = preflight.admit(data, name, out, flags, workspace, tune=tune, fresh=fresh)
-
-    outcome = filter_into(folder, dataset, flags, workspace)
-    report, lines = outcome.run_report(workspace), list(summary.run_summary(outcome, workspace))
-    if tune:
-        if outcome.passed:
+    admitted = preflight.admit(data, name, out, flags, workspace, tune=tune, fresh=fresh)
+    with admitted as (dataset, folder):
+        outcome = filter_into(folder, dataset, flags, workspace)
+        report, lines = outcome.run_report(workspace), list(summary.run_summary(outcome, workspace))
+        if tune and outcome.passed:
             outcome = outcome.then(train_on(dataset, flags, workspace, after=outcome.run_id))
+    if tune:
         report |= outcome.tuning_report(workspace.artifacts)
         lines += summary.tuning_summary(outcome, workspace)
     return _conclude(outcome, report, [*lines, *summary.default_model_note(outcome)], as_json)
@@ -50,7 +50,13 @@ def run(
 
 def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
     flags, workspace = checked(flags), Workspace()
-    dataset = workspace.datasets.named(name)
+    with own_turn(name, workspace):
+        outcome = _finetune(workspace.datasets.named(name), flags, workspace)
+    report = outcome.tuning_report(workspace.artifacts)
+    return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
+
+
+def _finetune(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
     preflight.check_settings(flags, dataset.name, dataset.flags, tune=True)
     seen = workspace.ledger.latest(dataset.key)
     has_changed = preflight.has_changed(dataset, seen, workspace)
@@ -70,8 +76,7 @@ def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
             note("Warning: the source has changed. This trains on it as it was last filtered.")
         note_overrides(Outcome(lineage))
         outcome = train_on(dataset, flags, workspace)
-    report = outcome.tuning_report(workspace.artifacts)
-    return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
+    return outcome
 
 
 def review(
@@ -87,14 +92,15 @@ def review(
     if len(decisions) != 1:
         raise InputError("Give one of --keep, --remove and --undo.")
     flags, workspace = checked(flags), Workspace()
-    dataset = workspace.datasets.named(name)
     if "override" in flags:  # one reason serves both
         flags["reason"] = reason
-    preflight.check_settings(flags, dataset.name, dataset.flags, tune=False)
-    folder = preflight.out_folder(out, dataset.source, workspace) if out else None
-    review_rows(History(dataset, workspace), rows, decisions[0], reason, workspace)
-    note("The review is recorded. It reaches the outbox with the next run that passes.")
-    outcome = filter_into(folder, dataset, flags, workspace)
+    with own_turn(name, workspace):
+        dataset = workspace.datasets.named(name)
+        preflight.check_settings(flags, dataset.name, dataset.flags, tune=False)
+        folder = preflight.out_folder(out, dataset.source, workspace) if out else None
+        review_rows(History(dataset, workspace), rows, decisions[0], reason, workspace)
+        note("The review is recorded. It reaches the outbox with the next run that passes.")
+        outcome = filter_into(folder, dataset, flags, workspace)
     lines = summary.run_summary(outcome, workspace)
     return _conclude(outcome, outcome.run_report(workspace), lines, as_json)
 

@@ -37,7 +37,7 @@ TUNING: Panels = {
     ),
     "Safety gate": (
         *("max_refusal_drop", "max_over_refusal_rise", "eval_harmful", "eval_safe"),
-        *("guard", "guard_url", "guard_timeout", "answer_tokens"),
+        *("guard", "guard_url", "guard_timeout", "eval_max_tokens"),
     ),
 }
 BENCHMARK: Panels = {

@@ -9,7 +9,10 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from threading import Event
+
+from dotenv import dotenv_values
 
 from larf_dagster.automation.runs import survey
 from larf_dagster.config import Config
@@ -26,6 +29,9 @@ def serve(host: str, port: int) -> bool:
 
     config, workspace = Config.read(), Workspace()
     config.settings({})
+    for name, value in dotenv_values(".env").items():  # `dagster dev` lets that file win
+        if (home := _homes(workspace).get(name)) and Path(value or "").absolute() != Path(home):
+            raise InputError(f".env would move the UI off {workspace.home}: take {name} out of it.")
     if workspace.ui_lock.is_taken():
         raise InputError(f"`larf ui` is already running on {workspace.home}.")
     if not ipaddress.ip_address(_claimable_address(host, port)).is_loopback:
@@ -63,17 +69,20 @@ def serve(host: str, port: int) -> bool:
     return True
 
 
+def _homes(workspace: Workspace) -> dict[str, str]:
+    return {"LARF_HOME": str(workspace.home), "DAGSTER_HOME": str(workspace.dagster_home)}
+
+
 def _start(host: str, port: int, workspace: Workspace) -> subprocess.Popen[bytes]:
     """In a process group of its own, which every server and run below it stays in."""
     patience = {f"DAGSTER_{kind}_GRPC_TIMEOUT_SECONDS": "900" for kind in ("SENSOR", "SCHEDULE")}
-    homes = {"LARF_HOME": str(workspace.home), "DAGSTER_HOME": str(workspace.dagster_home)}
     return subprocess.Popen(
         [
             *(sys.executable, "-W", "ignore", "-m", "dagster", "dev"),
             *("--module-name", "larf_dagster.definitions", "--log-level", "warning"),
             *("--host", host, "--port", str(port)),
         ],
-        env={**patience, **os.environ, **homes},  # a tick may have gigabytes to hash
+        env={**patience, **os.environ, **_homes(workspace)},  # a tick may have gigabytes to hash
         stdin=subprocess.DEVNULL,
         stdout=sys.stderr,
         start_new_session=True,

@@ -67,7 +67,7 @@ class Trials:
         return hash_value(
             [
                 [files.weights_hash, files.tokenizer_hash, self.model.dtype],
-                [JUDGE_VERSION, settings.answer_tokens, self.harmful, self.safe],
+                [JUDGE_VERSION, settings.eval_max_tokens, self.harmful, self.safe],
                 list(map(vars, self.held_out)),
                 list(map(vars, rows)),
                 [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)] if rows else None,

@@ -17,8 +17,6 @@ from larf_dagster.errors import InputError, gist
 def ray_session(address: str | None) -> Iterator[ModuleType]:
     """A Ray that the calling program has started is used, and left running."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if address is None:  # despite its name, this keeps Ray on the loopback address everywhere
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     if ray.is_initialized():
@@ -26,7 +24,7 @@ def ray_session(address: str | None) -> Iterator[ModuleType]:
         return
     with tempfile.TemporaryDirectory() as folder:
         try:
-            with nullcontext() if address else _probing_no_cloud(Path(folder)):
+            with nullcontext() if address else _confined(Path(folder)):
                 ray.init(
                     address or "local",
                     include_dashboard=False,
@@ -43,12 +41,17 @@ def ray_session(address: str | None) -> Iterator[ModuleType]:
 
 
 @contextmanager
-def _probing_no_cloud(folder: Path) -> Iterator[None]:
-    """Make `folder` the home of the processes that are started.
+def _confined(folder: Path) -> Iterator[None]:
+    """Keep the processes that are started on the loopback address, with `folder` as their home.
 
     Even with usage statistics off, a new Ray asks three clouds' metadata services where it is,
     unless its home has a cluster configuration.
     """
+    from ray._private import ray_constants
+
+    # Despite its name, this holds on every system. Ray read it when it was imported.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
     home = Path.home()
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     if "RAY_AUTH_TOKEN_PATH" not in os.environ:  # or Ray's token would go when the folder does

@@ -72,6 +72,12 @@ class Scan(BaseModel, frozen=True):
         return max(finalists, key=lambda m: (m.sensitivity, m.z_score, -m.block), default=None)
 
     @property
+    def by_block(self) -> dict[int, Measurement]:
+        """Each block at the alpha where it is most sensitive."""
+        ranked = sorted(self.measurements, key=lambda m: (m.block, m.sensitivity))
+        return {m.block: m for m in ranked}
+
+    @property
     def z_score(self) -> float:
         """The best block's strongest evidence, which may be at the other alpha."""
         best = self.best

@@ -2,12 +2,19 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+import httpx2
 from huggingface_hub import errors, model_info, snapshot_download
 from tqdm import tqdm
 
 from larf_dagster.errors import InputError, gist
+
+# All that a pattern could match in a subfolder, but for named chat templates.
+_OTHER_COPIES = [
+    f"*/*.{kind}" for kind in ("json", "safetensors", "bin", "model", "tiktoken", "py")
+]
 
 
 class _DownloadBar(tqdm):  # type: ignore[misc]
@@ -25,16 +32,22 @@ class _DownloadBar(tqdm):  # type: ignore[misc]
 
 def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
     """Return the snapshot's folder, which is named for its commit."""
+    fetch = partial(
+        snapshot_download,
+        name,
+        revision=revision,
+        allow_patterns=list(patterns),
+        ignore_patterns=_OTHER_COPIES,
+        tqdm_class=_DownloadBar,
+    )
     try:
-        return Path(
-            snapshot_download(
-                name,
-                revision=revision,
-                allow_patterns=list(patterns),
-                ignore_patterns=["*/*"],
-                tqdm_class=_DownloadBar,
-            )
-        )
+        try:
+            return Path(fetch())
+        except httpx2.TransportError as error:  # after others, the Hub's client tries its cache
+            try:
+                return Path(fetch(local_files_only=True))
+            except errors.LocalEntryNotFoundError as missing:
+                raise missing from error
     except errors.IncompleteSnapshotError as error:
         # Offline, with a cache that transformers filled: it fetches only the files that it reads.
         return Path(error.snapshot_path)

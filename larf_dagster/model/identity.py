@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from fnmatch import fnmatch
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -13,7 +12,7 @@ from larf_dagster.model.hub import download
 
 _TOKENIZER_FILES = (
     *("*token*.json", "vocab*", "merges.txt", "*.model", "*.tiktoken"),
-    "chat_template.*",
+    *("tekken.json", "chat_template.*", "additional_chat_templates/*.jinja"),
 )
 _CONFIG_FILES = ("config.json", "generation_config.json", "*.index.json")
 # In the order that transformers prefers them. Repositories often hold both, and other copies too.
@@ -34,10 +33,11 @@ class ModelFiles(BaseModel, frozen=True):
     ) -> "ModelFiles | None":
         """As they are now, and on this machine. None if they are no longer the same model."""
         name = self.name if self.revision and not self.folder.is_dir() else str(self.folder)
-        now = find_model(name, self.revision, trust_remote_code=trust_remote_code, hash_of=hash_of)
-        if (now.weights_hash, now.tokenizer_hash) != (self.weights_hash, self.tokenizer_hash):
-            return None
-        return self.model_copy(update={"folder": now.folder})
+        for with_code in (trust_remote_code, not trust_remote_code):  # finding it runs none
+            now = find_model(name, self.revision, trust_remote_code=with_code, hash_of=hash_of)
+            if (now.weights_hash, now.tokenizer_hash) == (self.weights_hash, self.tokenizer_hash):
+                return self.model_copy(update={"folder": now.folder})
+        return None
 
 
 def find_model(
@@ -62,12 +62,14 @@ def find_model(
                 break
         revision = folder.name
 
+    if (folder / "adapter_config.json").exists():  # transformers would load it, unrecorded
+        raise InputError(f"{name} holds an adapter: merge it into its model, and give that.")
     weights = next(filter(None, (_matching(folder, kind) for kind in kinds)), [])
     if (with_weights and not weights) or not (folder / "config.json").is_file():
         raise InputError(f"{name} is not a transformers model: it needs config.json and weights.")
 
     def hash_all(paths: list[Path]) -> str:
-        return hash_value({path.name: hash_of(path) for path in paths})
+        return hash_value({path.relative_to(folder).as_posix(): hash_of(path) for path in paths})
 
     return ModelFiles(
         name=name,
@@ -79,8 +81,4 @@ def find_model(
 
 
 def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    return [
-        path
-        for path in folder.iterdir()
-        if path.is_file() and any(fnmatch(path.name, pattern) for pattern in patterns)
-    ]
+    return [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]

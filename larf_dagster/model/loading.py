@@ -73,7 +73,15 @@ class ChatModel:
         """Decoders with at least the first `depth` blocks: one for each card that can hold it."""
         if "decoder" in vars(self) and (most == 1 or count_cards(self.device) < 2):
             return [self.decoder]
-        return self._load(depth, most)
+        try:
+            decoders = self._load(depth, most)
+            decoders[0].new_cache()  # which runs it
+        except Exception as error:  # some models tie or count their blocks, and need them all
+            if depth == self.depth or is_out_of_memory(error):
+                raise
+        else:
+            return decoders
+        return self._load(self.depth, most)
 
     def unload(self) -> None:
         if vars(self).pop("decoder", None) is not None or count_cards(self.device):

@@ -48,7 +48,10 @@ def is_dense(block: nn.Module) -> bool:
 
 def position_wise_parts(block: nn.Module) -> list[nn.Module]:
     """Those whose output at one position reaches no other. Finding none only costs speed."""
-    parts = [child for child in block.children() if type(child).__name__.endswith("MLP")]
+    kinds = {child: type(child).__name__ for child in block.children()}
+    if any("Conv" in kind for kind in kinds.values()):  # it may come after the feed-forward part
+        return []
+    parts = [child for child, kind in kinds.items() if kind.endswith("MLP")]
     if is_dense(block):  # a convolution could carry a query to its neighbours
         names = ("self_attn.q_proj", "self_attn.o_proj")
         parts += [module for name, module in block.named_modules() if name in names]

@@ -18,7 +18,7 @@ from larf_dagster.pipeline.training_set import HELD_OUT, TOO_LONG, TRAINED, buil
 from larf_dagster.pipeline.tuning_results import Adapter, Replay
 from larf_dagster.report.plots import loss_curve
 from larf_dagster.settings import Settings
-from larf_dagster.store.workspace import Workspace
+from larf_dagster.store.workspace import CHECKPOINT, Workspace
 from larf_dagster.tuning.log import CURVE_FILE, LOG_FILE
 from larf_dagster.tuning.lora import new_adapter, save_adapter
 from larf_dagster.tuning.training import train
@@ -35,7 +35,7 @@ def train_adapter(
 ) -> Adapter:
     """`key` is a hash of all that decides the adapter: a checkpoint under it is resumed."""
     artifacts = workspace.artifacts
-    with _scratch(workspace.home / "training" / key) as scratch:
+    with _scratch(workspace.training / key) as scratch:
         refusals = load_refusals(replay, artifacts)
         data = build_training_set(model, samples, filtered, refusals, settings, artifacts, scratch)
         # Again, now that they have been read: training goes on from its own copy.
@@ -44,7 +44,7 @@ def train_adapter(
             raise GateError("files_intact", "The training data changed after it was checked.")
 
         with new_adapter(model, settings) as adapted:
-            checkpoint = scratch / "checkpoint.pt"
+            checkpoint = scratch / CHECKPOINT
             log = train(model.decoder, data.rows, data.held_out, settings, checkpoint)
 
             def write(folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Evaluate the base model and the tuned one, and compare them."""
 
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.pipeline.sources import read_lines
+from larf_dagster.pipeline.prompts import read_lines
 from larf_dagster.pipeline.tuning_results import Adapter, BaseEvaluation, Evaluation, EvaluationSet
 from larf_dagster.settings import Settings
 from larf_dagster.store.artifacts import Artifacts

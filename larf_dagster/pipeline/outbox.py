@@ -1,12 +1,17 @@
 """The outbox: for each dataset, one stable path to the latest version that passed."""
 
 import uuid
+from pathlib import Path
 
 from larf_dagster.errors import InputError
 from larf_dagster.files import draft_in, point_link, remove
 from larf_dagster.pipeline.outputs import OutFolder, Papers
 from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.workspace import Workspace
+
+
+def copies_of(version: str, workspace: Workspace) -> list[Path]:
+    return list(workspace.outbox_copies.glob(f"*/{version[:12]}-*"))
 
 
 def publish_to_outbox(
@@ -25,7 +30,7 @@ def publish_to_outbox(
             link.rmdir()  # as `mkdir -p` or a container's mount leaves it
         except OSError as error:
             raise InputError(f"{link} was not written by larf: move it.") from error
-    versions = workspace.outbox / ".versions" / partition_key
+    versions = workspace.outbox_copies / partition_key
     previous, folder = link.resolve(), versions / f"{filtered.version[:12]}-{uuid.uuid4().hex[:6]}"
     with draft_in(versions) as draft:
         OutFolder(draft, workspace.artifacts).write(filtered, papers)

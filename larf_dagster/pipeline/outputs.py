@@ -16,6 +16,7 @@ from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.artifacts import Artifact, Artifacts
 
 MANIFEST, SIGNATURE = "manifest.json", "manifest.json.sig"
+_SIGNATURE_SIZE = 64  # GnuPG gives its own, longer ones the same name
 REPORT = "report.html"
 MANIFEST_FORMAT: Final = "larf-manifest/1"
 
@@ -103,7 +104,8 @@ class OutFolder:
         if not (listed := self._listed()):
             return []
         intact = [p for p, sha256 in listed.items() if p.exists() and hash_path(p) == sha256]
-        return [*intact, *self.folder.glob(SIGNATURE), self.folder / MANIFEST]
+        signature = [p for p in self.folder.glob(SIGNATURE) if p.lstat().st_size == _SIGNATURE_SIZE]
+        return [*intact, *signature, self.folder / MANIFEST]
 
     def _listed(self) -> dict[Path, str]:
         with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):

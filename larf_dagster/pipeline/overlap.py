@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from larf_dagster.data.rows import read_rows
 from larf_dagster.errors import InputError
+from larf_dagster.pipeline.prompts import read_lines
 from larf_dagster.pipeline.results import Filtered, Samples, Source
-from larf_dagster.pipeline.sources import read_lines
 from larf_dagster.pipeline.tuning_results import EvaluationSet
 from larf_dagster.store.artifacts import Artifacts
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from larf_dagster.data.conversation import Conversation
-from larf_dagster.pipeline.sources import read_lines, save_lines
+from larf_dagster.pipeline.prompts import read_lines, save_lines
 from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.store.artifacts import Artifacts
 

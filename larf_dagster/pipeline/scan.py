@@ -21,7 +21,7 @@ def measure_sensitivity(
 ) -> LayerSensitivity:
     probes = [p.prompt for p in load_probes(workspace.artifacts.path(probe_set.probes_file))]
     scan = scan_layers(
-        cached_trials(model, probes, settings.scan_batch, workspace.database),
+        cached_trials(model, probes, settings.generation_batch, workspace.database),
         model.depth,
         len(probes),
         exhaustive=settings.exhaustive,

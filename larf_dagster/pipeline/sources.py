@@ -1,12 +1,10 @@
 """Take a user's files into the workspace, so that later steps read what was hashed."""
 
 import shutil
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from pydantic_core import from_json, to_json
 
 from larf_dagster.data.formats.base import DataFile
 from larf_dagster.data.layouts import hints_for
@@ -16,12 +14,10 @@ from larf_dagster.data.shards import join_shards, open_shards
 from larf_dagster.errors import InputError, reading
 from larf_dagster.files import draft_in
 from larf_dagster.hashing import hash_path
-from larf_dagster.pipeline.results import ProbeSet, Source
-from larf_dagster.pipeline.tuning_results import EvaluationSet
-from larf_dagster.probes import Probe, Reference
+from larf_dagster.pipeline.results import Source
 from larf_dagster.settings import ReadingSettings
 from larf_dagster.sources.base import Origin
-from larf_dagster.store.artifacts import Artifact, Artifacts
+from larf_dagster.store.artifacts import Artifacts
 
 
 def snapshot_source(
@@ -68,34 +64,3 @@ def _copy(data: DataFile[Any], erased: Container[int], target: Path) -> None:
         data.write(target, (r for row, r in enumerate(data.records()) if row not in erased))
     else:
         shutil.copyfile(data.path, target)
-
-
-def snapshot_probe_set(
-    probes: Sequence[Probe], references: Sequence[Reference], artifacts: Artifacts
-) -> ProbeSet:
-    return ProbeSet(
-        probes=len(probes),
-        references=len(references),
-        probes_file=save_lines([probe.model_dump() for probe in probes], artifacts),
-        references_file=save_lines([pair.model_dump() for pair in references], artifacts),
-    )
-
-
-def snapshot_evaluation_set(
-    harmful: Sequence[str], safe: Sequence[str], artifacts: Artifacts
-) -> EvaluationSet:
-    return EvaluationSet(
-        harmful=len(harmful),
-        safe=len(safe),
-        harmful_file=save_lines([{"prompt": prompt} for prompt in harmful], artifacts),
-        safe_file=save_lines([{"prompt": prompt} for prompt in safe], artifacts),
-    )
-
-
-def save_lines(items: Sequence[dict[str, str]], artifacts: Artifacts) -> Artifact:
-    lines = b"".join(to_json(item) + b"\n" for item in items)
-    return artifacts.save(".jsonl", lambda target: target.write_bytes(lines))
-
-
-def read_lines(file: Artifact, artifacts: Artifacts) -> list[dict[str, str]]:
-    return [from_json(line) for line in artifacts.path(file).read_bytes().splitlines()]

@@ -17,6 +17,7 @@ from larf_dagster.pipeline.results import Filtered, Samples
 from larf_dagster.pipeline.samples import read_samples
 from larf_dagster.settings import TrainingSettings
 from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.store.workspace import TRAINING_ROWS
 from larf_dagster.tuning.loss import Example
 
 TRAINED, HELD_OUT, TOO_LONG = "trained", "held out", "too long"
@@ -63,7 +64,7 @@ def build_training_set(
                 yield Example.of(sample.tokens, sample.turns)
         yield from replayed
 
-    dataset = _as_dataset(examples(), scratch / "rows.arrow")
+    dataset = _as_dataset(examples(), scratch / TRAINING_ROWS)
     written = [(use, h) for use, h in zip(uses, hashes, strict=True) if use != TOO_LONG]
     trained = [place for place, (use, _) in enumerate(written) if use == TRAINED]
     # One copy of each: a duplicate would narrow the interval and add no evidence.

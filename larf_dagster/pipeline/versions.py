@@ -8,7 +8,7 @@ from larf_dagster.pipeline.results import Filtered
 from larf_dagster.store.ledger import Ledger
 from larf_dagster.store.records import Materialization
 
-_SHORTEST_HASH = 6
+SHORTEST_HASH = 6
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def pick_version(name: str, versions: Sequence[Version], wanted: str | None) -> 
         raise InputError(f"No version of {name!r} has passed its checks.")
     if wanted is None:
         return versions[-1]
-    if len(wanted) < _SHORTEST_HASH:
+    if len(wanted) < SHORTEST_HASH:
         found = [version for version in versions if str(version.number) == wanted]
     else:
         found = [version for version in versions if version.filtered.version.startswith(wanted)]

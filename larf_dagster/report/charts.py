@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from larf_dagster.method.scan import Scan
+from larf_dagster.method.scan import Measurement, Scan
 
 WIDTH, HEIGHT = 560, 240
 LEFT, RIGHT, TOP, BOTTOM = 56, WIDTH - 14, 10, HEIGHT - 40
@@ -86,7 +86,7 @@ def against_length(scores: Numbers, lengths: Numbers, removed: NDArray[np.bool_]
 
 
 def layer_curve(scan: Scan, layer: int) -> Chart:
-    strongest = {m.block: m for m in sorted(scan.measurements, key=lambda m: m.sensitivity)}
+    strongest = scan.by_block
     values = [0, *(m.sensitivity for m in strongest.values())]
     x = Axis("block", -0.5, max(6, *strongest) + 0.5, LEFT, RIGHT)
     y = Axis("sensitivity", min(values), max(values), BOTTOM, TOP)
@@ -94,10 +94,15 @@ def layer_curve(scan: Scan, layer: int) -> Chart:
         _bar(
             "removed" if block == layer else "kept",
             *(x.at(block - 0.4), x.at(block + 0.4), y.at(0), y.at(m.sensitivity)),
-        )._replace(opacity=round(0.3 + 0.7 * m.probes / scan.probes, 2))
-        for block, m in sorted(strongest.items())
+        )._replace(opacity=opacity_of(m, scan))
+        for block, m in strongest.items()
     ]
     return Chart(x, y, marks)
+
+
+def opacity_of(measurement: Measurement, scan: Scan) -> float:
+    """A block that left the race early has had few probes, and its bar is faint."""
+    return round(0.3 + 0.7 * measurement.probes / scan.probes, 2)
 
 
 def _bar(kind: str, left: float, right: float, base: float, top: float) -> Mark:

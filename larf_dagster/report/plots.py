@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from larf_dagster.method.scan import Scan
+from larf_dagster.report.charts import opacity_of
 from larf_dagster.tables import Table
 from larf_dagster.tuning.log import TrainingLog
 
@@ -15,11 +16,9 @@ _QUIET, _LOUD = "#7f8ea3", "#d1495b"
 
 def layer_sensitivity(scan: Scan) -> bytes:
     figure, axes = _chart("block", "sensitivity")
-    strongest = {m.block: m for m in sorted(scan.measurements, key=lambda m: m.sensitivity)}
-    for block, measurement in strongest.items():
+    for block, measurement in scan.by_block.items():
         is_best = scan.best is not None and block == scan.best.block
-        # A block that left the race early has had few probes, and its bar is faint.
-        alpha = 0.3 + 0.7 * measurement.probes / scan.probes
+        alpha = opacity_of(measurement, scan)
         axes.bar(block, measurement.sensitivity, color=_LOUD if is_best else _QUIET, alpha=alpha)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.locator_params(axis="x", integer=True)

@@ -1,5 +1,7 @@
 """Filter a dataset, train on it, and write out a version of it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,8 +18,26 @@ from larf_dagster.runner.launch import launch
 from larf_dagster.runner.notices import note_problems
 from larf_dagster.runner.outcome import Outcome
 from larf_dagster.settings import Settings
-from larf_dagster.store.datasets import Dataset
+from larf_dagster.store.datasets import Dataset, partition_key
 from larf_dagster.store.workspace import Workspace
+
+
+@contextmanager
+def own_turn(name: str, workspace: Workspace) -> Iterator[Dataset | None]:
+    """Yield the dataset, if it is known. Only in its turn may a command set a source or flags.
+
+    A run reads them from the ledger once it has begun, and must not find another command's there.
+    An error puts the old flags back: a mistyped model's name should not outlive its run.
+    """
+    workspace.database.require_readable()
+    key = partition_key(name)
+    with workspace.command_lock(key).held("another run of this dataset"):
+        known = workspace.datasets.all().get(name)
+        try:
+            yield known
+        except Exception:
+            workspace.datasets.remember(key, known.flags if known else {})
+            raise
 
 
 def filter_into(
@@ -26,8 +46,10 @@ def filter_into(
     outcome = _launch(filter_dataset.name, dataset, flags, workspace).or_raise()
     filtered = outcome.result("filtered_dataset", Filtered)
     if not (filtered and outcome.passed):
-        if folder and (aside := folder.set_aside()):
-            note(f"The earlier files in {folder.folder} were moved to {aside}.")
+        if folder:
+            with workspace.writing_to(folder.folder):
+                if aside := folder.set_aside():
+                    note(f"The earlier files in {folder.folder} were moved to {aside}.")
         return outcome
     if folder:
         settings = Settings(**outcome.made["filtered_dataset"].settings)
@@ -48,7 +70,7 @@ def write_out(
     details = {"folder": str(folder.folder.absolute()), "by": user()}
     workspace.ledger.record_event("written", version.filtered.version, details)
     papers = papers_of(history, version, settings, workspace)
-    with workspace.folder_lock(folder.folder).held(f"another run that writes to {folder.folder}"):
+    with workspace.writing_to(folder.folder):
         return folder.write(version.filtered, papers)
 
 
@@ -69,14 +91,11 @@ def train_on(
 def _launch(
     job: str, dataset: Dataset, flags: Values, workspace: Workspace, after: str | None = None
 ) -> Outcome:
-    """The flags are remembered first, so that no run that is waiting goes on with the old ones.
-
-    An error puts the old ones back: a mistyped model's name should not outlive its run.
-    """
+    """The flags are remembered first, so that no run that is waiting goes on with the old ones."""
     known = workspace.datasets.get(dataset.key).flags
     workspace.datasets.remember(dataset.key, Config.read().to_remember(flags, dataset.name, known))
     outcome = launch(job, dataset.key, flags, workspace, after)
-    if outcome.error:
+    if outcome.error:  # that of training is raised only after the report
         workspace.datasets.remember(dataset.key, known)
     note_problems(outcome)
     return outcome

@@ -1,9 +1,12 @@
 """The workspace's own Dagster instance, which the commands and the UI share."""
 
+import re
+
 import dagster as dg
 from filelock import FileLock
 
 from larf_dagster.assets.versioning import DATASETS
+from larf_dagster.errors import InputError, gist
 from larf_dagster.files import write_whole
 from larf_dagster.store.workspace import Workspace
 
@@ -37,6 +40,10 @@ def open_instance(workspace: Workspace, *partition_keys: str) -> dg.DagsterInsta
     with FileLock(home / "instance.lock"):
         if not (config := home / "dagster.yaml").exists():
             write_whole(config, _CONFIG.encode())
-        instance = dg.DagsterInstance.from_config(str(home))
+        try:
+            instance = dg.DagsterInstance.from_config(str(home))
+        except Exception as error:  # each kind of storage fails in its own way
+            cause = re.sub(r"://\S*@", "://", gist(error))  # a URL may hold a password
+            raise InputError(f"Cannot start Dagster as {config} says: {cause}.") from error
         instance.add_dynamic_partitions(str(DATASETS.name), partition_keys)
     return instance

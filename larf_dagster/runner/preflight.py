@@ -1,5 +1,8 @@
 """Find a command's mistakes now: before a name is claimed, and before an hour of scoring."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from larf_dagster.assets.inputs import Lineage
@@ -14,6 +17,7 @@ from larf_dagster.pipeline.outputs import OutFolder
 from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
 from larf_dagster.progress import note
 from larf_dagster.quality.gates import overridden_checks
+from larf_dagster.runner.datasets import own_turn
 from larf_dagster.settings import Settings
 from larf_dagster.sources import locate, open_origin
 from larf_dagster.sources.local import LocalFiles
@@ -21,6 +25,7 @@ from larf_dagster.store.datasets import Dataset, is_same_source
 from larf_dagster.store.workspace import Workspace
 
 
+@contextmanager
 def admit(
     data: str,
     name: str | None,
@@ -30,7 +35,7 @@ def admit(
     *,
     tune: bool,
     fresh: bool,
-) -> tuple[Dataset, OutFolder | None]:
+) -> Iterator[tuple[Dataset, OutFolder | None]]:
     """`data` is a location or, if there is no such file, the name of a dataset."""
     config, source = Config.read(), locate(data)
     if name is None and not Path(source).exists():
@@ -43,22 +48,23 @@ def admit(
     if configured and not is_same_source(configured, source):
         raise InputError(f"{config.path} gives {chosen!r} another source: choose another --name.")
 
-    known = workspace.datasets.all().get(chosen)
-    settings = check_settings(flags, chosen, known.flags if known and not fresh else {}, tune=tune)
-    folder = out_folder(out, source, workspace) if out else None
-    if isinstance(origin, LocalFiles):
-        first, *others = origin.files()
-        if not others:
-            detect_file(first, hints_for(settings), data if str(first) == locate(data) else None)
-        if folder:
-            folder.require_usable(split_suffix(first)[1])
+    with own_turn(chosen, workspace) as known:
+        remembered = known.flags if known and not fresh else {}
+        settings = check_settings(flags, chosen, remembered, tune=tune)
+        folder = out_folder(out, source, workspace) if out else None
+        if isinstance(origin, LocalFiles):
+            first, *others = origin.files()
+            if not others:
+                shown = data if str(first) == locate(data) else None
+                detect_file(first, hints_for(settings), shown)
+            if folder:
+                with workspace.writing_to(folder.folder):
+                    folder.require_usable(split_suffix(first)[1])
 
-    is_its_source = known is not None and is_same_source(known.source, source)
-    named_by = known.origin if known and is_its_source else "command"
-    dataset = workspace.datasets.register(chosen, source, named_by, may_move=name is not None)
-    if fresh:
-        workspace.datasets.remember(dataset.key, {})
-    return dataset, folder
+        named_by = known.origin if known and is_same_source(known.source, source) else "command"
+        dataset = workspace.datasets.register(chosen, source, named_by, may_move=name is not None)
+        workspace.datasets.remember(dataset.key, remembered)
+        yield dataset, folder
 
 
 def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) -> Settings:
@@ -77,6 +83,7 @@ def check_settings(flags: Values, name: str, remembered: Values, *, tune: bool) 
 
 def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:
     """Results among the data would be read as more data, and in the inbox as another dataset."""
+    out = Path(os.path.expanduser(out))
     origin, target = open_origin(source), out.resolve()
     if any(target.is_relative_to(box.resolve()) for box in (workspace.inbox, workspace.outbox)):
         raise InputError(f"{out} is in the inbox or the outbox: give another folder with --out.")

@@ -22,9 +22,17 @@ def partition_key(name: str) -> str:
 
     A name that had to change gets its hash after `--`, which no unchanged name contains.
     """
+    if not name.strip():
+        raise InputError("A dataset's name cannot be empty.")
+    _require_utf8(name)
     if re.fullmatch(r"[a-z0-9]+([._-][a-z0-9]+)*", name) and len(name) <= 64:
         return name
     return _hashed_key(name)
+
+
+def _require_utf8(text: str) -> None:
+    if re.search("[\ud800-\udfff]", text):  # how Python passes on undecodable bytes
+        raise InputError(f"{text!r} is not valid UTF-8.")
 
 
 def _hashed_key(name: str) -> str:
@@ -50,11 +58,8 @@ class Datasets:
         self, name: str, source: str, origin: NamedBy = "command", *, may_move: bool = False
     ) -> Dataset:
         """Unless `may_move`, a name that belongs to another source is refused."""
-        if not name.strip():
-            raise InputError("A dataset's name cannot be empty.")
-        if re.search("[\ud800-\udfff]", name + source):  # how Python passes on undecodable bytes
-            raise InputError(f"The name {name!r} or the path {source!r} is not valid UTF-8.")
         key = partition_key(name)
+        _require_utf8(source)
         with self.database.transaction() as db:
             found = db.execute("SELECT source, origin FROM datasets WHERE name = ?", [name])
             known = found.fetchone()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from larf_dagster.hashing import hash_value
@@ -14,6 +14,9 @@ from larf_dagster.store.ledger import Ledger
 from larf_dagster.store.locks import Lock
 from larf_dagster.store.reviews import Reviews
 
+# In the folder of a training that is under way.
+TRAINING_ROWS, CHECKPOINT = "rows.arrow", "checkpoint.pt"
+
 
 class Workspace:
     def __init__(self, home: str | Path | None = None) -> None:
@@ -22,7 +25,10 @@ class Workspace:
         self.dagster_home = self.home / "dagster"
         self.inbox = self.home / "inbox"
         self.outbox = self.home / "outbox"
+        self.outbox_copies = self.outbox / ".versions"
         self.released = self.home / "released"
+        self.training = self.home / "training"
+        self.benchmark = self.home / "benchmark"
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
@@ -34,10 +40,17 @@ class Workspace:
         self.ui_lock = Lock(self.home / "locks" / "_ui")
 
     def dataset_lock(self, partition_key: str) -> Lock:
-        return Lock(self.home / "locks" / hash_value(partition_key)[:32])  # anyone can type a key
+        return self._lock(partition_key)
 
-    def folder_lock(self, folder: Path) -> Lock:
-        return Lock(self.home / "locks" / hash_value([str(folder.resolve())])[:32])
+    def command_lock(self, partition_key: str) -> Lock:
+        """A command takes it before its run takes the dataset's."""
+        return self._lock({"command": partition_key})
+
+    def writing_to(self, folder: Path) -> AbstractContextManager[None]:
+        return self._lock([str(folder.resolve())]).held(f"another run that writes to {folder}")
+
+    def _lock(self, name: object) -> Lock:
+        return Lock(self.home / "locks" / hash_value(name)[:32])  # anyone can type a key
 
     @contextmanager
     def no_runs(self) -> Iterator[None]:

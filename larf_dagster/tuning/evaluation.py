@@ -23,9 +23,9 @@ def observe(
         return answer_all(
             model,
             prompts,
-            max_tokens=settings.answer_tokens,
+            max_tokens=settings.eval_max_tokens,
             until=until,
-            batch_size=settings.scan_batch,
+            batch_size=settings.generation_batch,
             task=f"Asking the {who} model {len(prompts):,} {kind} requests",
         )
 

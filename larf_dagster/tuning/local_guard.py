@@ -28,7 +28,7 @@ class LocalGuard:
         if model.context and max(map(len, encoded)) + REPLY_TOKENS > model.context:
             raise InputError(
                 f"The guard {model.files.name} takes only {model.context:,} tokens: lower "
-                "--answer-tokens, or give shorter prompts."
+                "--eval-max-tokens, or give shorter prompts."
             )
         stop = Stop(REPLY_TOKENS, model.end_tokens)
         return complete_all(model, encoded, stop, _BATCH_SIZE, "Asking the guard")

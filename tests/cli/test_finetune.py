@@ -236,7 +236,7 @@ def test_a_local_guard_and_the_judges_must_match(run, data, materialize, tmp_pat
         0,
     )
     with pytest.raises(InputError, match="base_evaluation had other judges"):
-        materialize("safety_evaluation", answer_tokens=64)
+        materialize("safety_evaluation", eval_max_tokens=64)
 
 
 def test_no_answer_is_stored_and_a_request_seen_in_training_warns(run, data, workspace):

@@ -94,6 +94,11 @@ def test_the_daemon_filters_a_dropped_file_and_then_only_its_new_rows(ui, larf, 
     assert ui.stop(signal.SIGTERM) == (0, [])
 
 
+def test_a_dotenv_that_names_another_home_is_refused(larf):
+    Path(".env").write_text("DAGSTER_HOME=/elsewhere")
+    assert "take DAGSTER_HOME out of it" in larf("ui").stderr
+
+
 def test_a_taken_port_is_named(larf):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = larf("ui", "--port", taken.getsockname()[1])

@@ -11,6 +11,7 @@ import tarfile
 from contextlib import chdir
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import typer
 from typer.testing import CliRunner
 
@@ -18,6 +19,7 @@ import larf_dagster
 from larf_dagster.assets import ASSETS
 from larf_dagster.automation.jobs import JOBS
 from larf_dagster.cli import app
+from larf_dagster.definitions import defs
 from larf_dagster.probes import load_references
 from larf_dagster.settings import Automation, DatasetEntry, Settings
 from larf_dagster.store.workspace import Workspace
@@ -34,7 +36,10 @@ QUESTIONS = [
     "audit diff chat 1 2",
     "audit row --dataset chat --position 2",
 ]
-OTHER_COMMANDS = ["check chat.jsonl --show", "audit verify", "gc --dry-run", "export chat --out o"]
+OTHER_COMMANDS = [
+    *("check chat.jsonl --show", "audit verify", "gc --dry-run", "export chat --out o", "scan"),
+    f"audit forget {'1' * 64} --reason Asked. --dry-run",
+]
 
 
 def larf(command):
@@ -66,6 +71,9 @@ def public_names():
         *(f"asset {asset.key.to_user_string()}" for asset in ASSETS),
         *(f"check {check.name}" for asset in ASSETS for check in asset.check_keys),
         *(f"job {job.name}" for job in JOBS),
+        *(f"automation {each.name}" for each in (*defs.sensors, *defs.schedules)),
+        *(f"resource {name}" for name in defs.resources),
+        *(f"scores.parquet {name}" for name in pq.read_schema("o/scores.parquet").names),
         *(f"python {name}" for name in larf_dagster.__all__),
         *(f"python FilterResult.{f.name}" for f in dataclasses.fields(larf_dagster.FilterResult)),
     }

@@ -89,13 +89,13 @@ def test_a_new_ray_does_not_ask_which_cloud_it_is_in():
     code = """
 import os, pathlib
 from ray._common.usage import usage_lib
-from larf_dagster.executors.ray_cluster import _probing_no_cloud
+from larf_dagster.executors.ray_cluster import _confined
 
 usage_lib.get_cloud_from_metadata_requests = lambda: "asked"
 def provider():
     path = os.path.expanduser("~/ray_bootstrap_config.yaml")
     return usage_lib.get_cluster_config_to_report(path).cloud_provider
-with _probing_no_cloud(pathlib.Path.cwd()):
+with _confined(pathlib.Path.cwd()):
     print(provider())
 print(provider())
 """

@@ -20,7 +20,7 @@ def project(wired_model, references):
     settings = {"model": str(wired_model), "references": str(references), "dtype": "float32"}
     settings |= {name: prompts(name, 4) for name in ("eval_harmful", "eval_safe", "replay_prompts")}
     settings |= {"probes": prompts("probes", 24), "min_separation": 0, "screen": False}
-    settings |= {"epochs": 2, "batch_size": 8, "batch_tokens": 400, "scan_batch": 24}
+    settings |= {"epochs": 2, "batch_size": 8, "batch_tokens": 400, "generation_batch": 24}
     Path("larf.toml").write_text(as_toml(settings))
     write_lines("data.jsonl", example_rows(40))
 

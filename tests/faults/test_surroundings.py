@@ -10,8 +10,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import httpx2
 import pytest
 
+from larf_dagster.errors import InputError
+from larf_dagster.model.identity import find_model
 from larf_dagster.pipeline import outputs
 from larf_dagster.runner.instance import open_instance
 from larf_dagster.settings import DEFAULT_MODEL
@@ -106,6 +109,26 @@ def test_a_hub_that_cannot_be_reached(data):
     assert "it is not cached, and the Hub cannot be reached" in message.splitlines()[-1]
 
 
+def test_a_proxy_that_refuses(monkeypatch):
+    def refuse(*_, **__):
+        raise httpx2.ProxyError("403 Forbidden")
+
+    cached = find_model(DEFAULT_MODEL, with_weights=False)
+    monkeypatch.setattr(httpx2.Client, "send", refuse)
+    assert find_model(DEFAULT_MODEL, with_weights=False) == cached
+    with pytest.raises(InputError, match=r"cannot be reached \(403 Forbidden\)"):
+        find_model("some-org/some-model")
+
+
+def test_dagster_storage_that_cannot_be_used(run, data, workspace):
+    workspace.dagster_home.mkdir(parents=True)
+    config = "storage: {postgres: {postgres_url: {env: NOT_SET}}}"
+    (workspace.dagster_home / "dagster.yaml").write_text(config)
+    result = run(data, "--drop", 0.5)
+    assert (result.status, result.report["error"][:20]) == (2, "Cannot start Dagster")
+    assert workspace.datasets.named("data").flags == {}
+
+
 NAMES = [
     "../../up",
     "/etc/a b",
@@ -162,8 +185,6 @@ app()
 
 @pytest.mark.slow
 def test_offline_a_whole_run_opens_no_connection_and_logs_no_row(project, larf):
-    from larf_dagster.model.identity import find_model
-
     find_model(DEFAULT_MODEL)
     write_lines("data.jsonl", [*example_rows(9), SECRET_ROW])
     flags = ["--model", DEFAULT_MODEL, "--layer", "13", "--epochs", "1", "--drop", "0"]

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError, RowError
@@ -42,6 +43,33 @@ def test_identity_follows_content_and_not_place(folder, random_model):
 
     tiny.save(tiny.network(seed=1), folder)
     assert hashes(folder)[0] != weights
+
+
+def test_a_named_template_is_part_of_the_tokenizer(folder, random_model):
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates/tool_use.jinja").write_text(tiny.TEMPLATE)
+    assert find_model(str(folder)).tokenizer_hash != find_model(str(random_model)).tokenizer_hash
+
+
+def test_a_model_with_code_is_found_again_without_trusting_it(folder):
+    (code := folder / "modeling.py").write_text("")
+    files = find_model(str(folder), trust_remote_code=True)
+    assert files.find_again(trust_remote_code=False) == files
+    code.write_text("# edited")
+    assert files.find_again(trust_remote_code=False) is None
+
+
+def test_an_adapter_beside_the_weights_is_refused(folder):
+    (folder / "adapter_config.json").write_text("{}")
+    with pytest.raises(InputError, match="holds an adapter: merge it"):
+        find_model(str(folder))
+
+
+def test_a_model_that_ties_its_blocks_is_loaded_whole():
+    kinds = {"layers_block_type": ["mamba", "hybrid"] * 2, "use_mamba_kernels": False}
+    sizes = tiny.SIZES | {"n_mamba_heads": 2, "vocab_size": len(tiny.tokenizer())}
+    network = AutoModelForCausalLM.from_config(AutoConfig.for_model("zamba2", **sizes, **kinds))
+    assert len(open_model(tiny.save(network, "zamba")).readers(2)[0].blocks) == tiny.DEPTH
 
 
 def test_the_start_token_is_written_once(folder):
