@@ -12,8 +12,8 @@ from larf_dagster.method.scorers import SCORERS, subspace
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import StoredReferences
+from larf_dagster.pipeline.prompts import snapshot_probe_set
 from larf_dagster.pipeline.references import read_references
-from larf_dagster.pipeline.sources import snapshot_probe_set
 from larf_dagster.probes import load_references
 from larf_dagster.settings import ScorerName
 from tests import oracle, tiny

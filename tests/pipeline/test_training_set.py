@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from larf_dagster.errors import InputError
 from larf_dagster.pipeline.overlap import outside_evaluation
-from larf_dagster.pipeline.sources import snapshot_evaluation_set
+from larf_dagster.pipeline.prompts import snapshot_evaluation_set
 from larf_dagster.pipeline.training_set import HELD_OUT, TOO_LONG, TRAINED, assign_uses
 from larf_dagster.settings import Settings
 
