@@ -3,6 +3,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict
 
@@ -49,7 +50,7 @@ def test_a_dataset_comes_back_as_one_and_can_be_reviewed_and_forgotten(run, larf
     again = filter_dataset(dataset, drop=0)
     assert (again.invalid, again.kept, SECRET in str(again.kept_dataset[:])) == (1, 18, False)
     for path in workspace.artifacts.folder.glob("*.parquet"):
-        assert SECRET not in str(Dataset.from_parquet(str(path), cache_dir="cache")[:])
+        assert SECRET not in str(pq.read_table(path).to_pylist())
     assert larf("audit", "verify").status == 0
 
 

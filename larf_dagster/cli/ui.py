@@ -29,6 +29,7 @@ def serve(host: str, port: int) -> bool:
 
     config, workspace = Config.read(), Workspace()
     config.settings({})
+    workspace.database.require_readable()
     for name, value in dotenv_values(".env").items():  # `dagster dev` lets that file win
         if (home := _homes(workspace).get(name)) and Path(value or "").absolute() != Path(home):
             raise InputError(f".env would move the UI off {workspace.home}: take {name} out of it.")

@@ -75,6 +75,6 @@ def daemon(workspace, tiny_settings, monkeypatch):
         daemon = Daemon(instance, tiny_settings)
         daemon.configure()
         clock = type("Clock", (), {"time": lambda: time.time() + daemon.ahead})
-        for module in ("sensor", "schedule", "runs"):
+        for module in ("sensor", "schedule", "liveness"):
             monkeypatch.setattr(f"larf_dagster.automation.{module}.time", clock)
         yield daemon

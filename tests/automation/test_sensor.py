@@ -1,6 +1,7 @@
 import dagster as dg
 
 from larf_dagster.automation.liveness import SECONDS_UNTIL_DEAD
+from larf_dagster.resources.dataset import ONE_PROCESS_TAG
 from tests.files import example_rows, read_lines, write_lines
 
 
@@ -66,10 +67,9 @@ def test_files_that_share_a_stem_are_both_filtered(daemon, workspace):
 
 def test_it_waits_for_a_live_run_and_buries_a_dead_one(daemon, workspace):
     write_lines(workspace.inbox / "chat.jsonl", example_rows(5))
+    ours = {"dagster/partition": "chat", ONE_PROCESS_TAG: "true"}
     run = daemon.instance.add_run(
-        dg.DagsterRun(
-            "filter_dataset", status=dg.DagsterRunStatus.STARTED, tags={"dagster/partition": "chat"}
-        )
+        dg.DagsterRun("filter_dataset", status=dg.DagsterRunStatus.STARTED, tags=ours)
     )
     assert daemon.settle() == []
     with workspace.dataset_lock("chat").held("nothing"):
@@ -78,8 +78,8 @@ def test_it_waits_for_a_live_run_and_buries_a_dead_one(daemon, workspace):
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 
     others = [
-        dg.DagsterRun(job, status=run.status, tags={"dagster/partition": "_scan"})
-        for job in ("scan_model", "their_job")
+        dg.DagsterRun("scan_model", status=run.status, tags=tags | {"dagster/partition": "_scan"})
+        for tags in (ours, {})
     ]
     for other in others:
         daemon.instance.add_run(other)

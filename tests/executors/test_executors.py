@@ -1,7 +1,7 @@
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -43,8 +43,12 @@ def test_each_card_has_a_thread_and_a_copy_of_its_own(run, expected, monkeypatch
 
 
 def descendants(word=""):
-    children = psutil.Process().children(recursive=True)
-    return [c for c in children if word in " ".join(c.as_dict(["cmdline"])["cmdline"] or [""])]
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.info = child.as_dict(["cmdline", "net_connections"])
+            found += [child] * (word in " ".join(child.info["cmdline"] or [""]))
+    return found
 
 
 def test_ray_scores_each_row_once_although_a_worker_is_killed(
@@ -67,7 +71,7 @@ def test_ray_scores_each_row_once_although_a_worker_is_killed(
         return execute
 
     def listening(process):
-        connections = process.as_dict(["net_connections"])["net_connections"] or []
+        connections = process.info["net_connections"] or []
         return [c.laddr for c in connections if c.status == psutil.CONN_LISTEN]
 
     monkeypatch.setattr(scores, "executor_for", executor_for)

@@ -21,7 +21,7 @@ from larf_dagster.store.datasets import SCAN_PARTITION, Dataset, partition_key
 from larf_dagster.store.workspace import Workspace
 
 
-@given(st.sets(st.text("aA -_./'é", min_size=1, max_size=4), min_size=2))
+@given(st.sets(st.text("aA -_./'é", min_size=1, max_size=4).filter(str.strip), min_size=2))
 def test_partition_keys_are_safe_and_never_shared(names):
     names |= {SCAN_PARTITION, *map(partition_key, names)}
     keys = set(map(partition_key, names))
