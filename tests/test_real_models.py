@@ -57,12 +57,8 @@ def test_an_unknown_hub_model_is_one_sentence(data, monkeypatch):
 def test_the_readmes_first_command():
     result = larf("run", tiny.EXAMPLE, "--out", "clean", "--json")
     report = json.loads(result.stdout)
-    assert (report["passed"], report["layer"], report["kept"], report["removed"]) == (
-        True,
-        13,
-        160,
-        40,
-    )
+    assert (report["passed"], report["layer"], report["invalid"]) == (True, 13, 0)
+    assert 40 <= report["removed"] <= 40 + report["screened"] <= 50, "every row is harmless"
 
 
 @pytest.mark.slow

@@ -59,7 +59,7 @@ def test_a_newer_workspace_is_refused_untouched(release, larf, workspace, comman
         db.execute("UPDATE ledger_format SET version = version + 1")
     before = hash_path(workspace.home)
     result = larf(*command.split())
-    assert (result.status, result.stderr.endswith("upgrade it.\n")) == (2, True)
+    assert (result.status, result.stderr.endswith("upgrade it.\n")) == (2, True), result.stderr
     assert hash_path(workspace.home) == before
 
 

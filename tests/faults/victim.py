@@ -13,6 +13,7 @@ from larf_dagster.cli import app
 from larf_dagster.pipeline import scores
 from larf_dagster.tuning import checkpoints
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 name, target, nth, *arguments = sys.argv[1:]
 module, function = target.split(":")
 real, calls = resolve_name(target), count(1)
