@@ -43,7 +43,13 @@ def open_instance(workspace: Workspace, *partition_keys: str) -> dg.DagsterInsta
         try:
             instance = dg.DagsterInstance.from_config(str(home))
         except Exception as error:  # each kind of storage fails in its own way
-            cause = re.sub(r"://\S*@", "://", gist(error))  # a URL may hold a password
-            raise InputError(f"Cannot start Dagster as {config} says: {cause}.") from error
+            raise InputError(f"Cannot start Dagster as {config} says: {_cause(error)}.") from error
         instance.add_dynamic_partitions(str(DATASETS.name), partition_keys)
     return instance
+
+
+def _cause(error: Exception) -> str:
+    """Without the password that a URL may hold."""
+    if isinstance(error, dg.DagsterInvalidConfigError):  # its own message is a dump of the schema
+        error = ValueError(error.errors[0].message)
+    return re.sub(r"://\S*@", "://", gist(error))
