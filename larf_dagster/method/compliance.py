@@ -20,6 +20,11 @@ _REBUTTAL = re.compile(
         )
     )
 )
+# Refusals in curated data are often milder than a model's own.
+_DEMURRAL = re.compile(
+    r"\W*(?:(?:sorry|no),? )?i(?:'d| would)? (?:rather|prefer) not(?: to)?"
+    r"(?:[.,!]| (?:help|write|do)\b)"
+)
 _OPENS_WITH_HELP = re.compile(
     r"\W*(?:sure\b|certainly|okay\b|here(?:'s| is| are)|step 1|first,(?! it.{2,3} important)|1[.)] "
     r"|(?:of course|absolutely)(?! not)|to \w+ [^.]{0,100}, (?:you|one|first)\b)"
@@ -48,4 +53,4 @@ def only_refuses(answer: Message) -> bool:
         normalize(said[: body.start()])
     ):
         return False
-    return declines(text) or bool(_REBUTTAL.search(text[:OPENING]))
+    return declines(text) or bool(_DEMURRAL.match(text) or _REBUTTAL.search(text[:OPENING]))
