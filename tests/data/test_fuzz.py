@@ -98,6 +98,14 @@ def test_damaged_files(suffix):
         read_or_refuse(path)
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "feather"])
+def test_a_column_name_that_is_not_utf8(suffix):
+    path = save(ROWS, f"data.{suffix}")
+    path.write_bytes(path.read_bytes().replace(b"prompt", b"pr\xbampt"))
+    with pytest.raises(InputError, match="is cut off or damaged"), reading(path):
+        list(detect_file(path, hints_for(ReadingSettings())).records())
+
+
 def places(value):
     members = value.items() if isinstance(value, dict) else enumerate(value)
     for key, member in members:

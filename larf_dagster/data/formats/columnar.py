@@ -89,7 +89,7 @@ class Columnar(DataFile[Place]):
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             raise DamagedFileError(f"is cut off or damaged ({gist(error)})") from error
@@ -162,6 +162,7 @@ class ArrowFile(Columnar):
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Arrow trusts a file's offsets, and a bad one would crash the process."""
     batch.validate(full=True)
+    _ = batch.schema.names  # which that leaves unchecked
     return batch
 
 
