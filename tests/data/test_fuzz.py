@@ -11,7 +11,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
+from pyarrow import feather
 
 from larf_dagster.data.formats import detect_file, open_file
 from larf_dagster.data.layouts import hints_for
@@ -103,6 +105,12 @@ def test_a_column_name_that_is_not_utf8(suffix):
     path = save(ROWS, f"data.{suffix}")
     path.write_bytes(path.read_bytes().replace(b"prompt", b"pr\xbampt"))
     with pytest.raises(InputError, match="is cut off or damaged"), reading(path):
+        list(detect_file(path, hints_for(ReadingSettings())).records())
+
+
+def test_rows_with_no_columns():
+    feather.write_feather(pa.table({"a": [1, 2]}).drop_columns("a"), path := Path("data.feather"))
+    with pytest.raises(InputError, match="has no columns"), reading(path):
         list(detect_file(path, hints_for(ReadingSettings())).records())
 
 

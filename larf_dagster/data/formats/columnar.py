@@ -43,6 +43,8 @@ class Columnar(DataFile[Place]):
         rows = size = 0
         with self._reading():
             for batch in self._batches():
+                if not batch.schema.names:  # this also finds a name that is not UTF-8
+                    raise DamagedFileError("has no columns")
                 limits.require_expanded_size(size := size + batch.nbytes, self.path)
                 may_be_large = batch.nbytes > limits.RECORD_SIZE
                 for row in range(len(batch)):
@@ -162,7 +164,6 @@ class ArrowFile(Columnar):
 def _validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     """Arrow trusts a file's offsets, and a bad one would crash the process."""
     batch.validate(full=True)
-    _ = batch.schema.names  # which that leaves unchecked
     return batch
 
 
