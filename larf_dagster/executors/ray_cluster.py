@@ -4,9 +4,10 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -22,7 +23,8 @@ def ray_session(address: str | None) -> Iterator[ModuleType]:
     if ray.is_initialized():
         yield ray
         return
-    with tempfile.TemporaryDirectory() as folder:
+    # Ray reports a worker's death on stdout, which is for results.
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         try:
             with nullcontext() if address else _confined(Path(folder)):
                 ray.init(

@@ -80,6 +80,7 @@ def test_ray_scores_each_row_once_although_a_worker_is_killed(
 
     assert result.status == 0, result.stderr
     assert decisions("clean")["score"] == expected
+    assert result.report["rows"] == 400, "stdout holds nothing else"
     assert (len(killed), len(received), len(set(received))) == (2, 200, 200)
     with workspace.database.transaction() as db:
         assert db.execute("SELECT count(*) FROM score_cache").fetchall() == [(200,)]
