@@ -1,11 +1,14 @@
 """Scoring, as published and as shipped, against the machine's peak. It needs only torch."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from statistics import fmean
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.decoder import Decoder
@@ -35,10 +38,8 @@ def published(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> Tensor:
     return torch.stack(states)
 
 
-def shipped(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> Tensor:
-    batches = read_activations(decoder, list(map(Passage.read_at_end, rows)), [layer], None)
-    states = {index: state[0, 0] for batch in batches for index, state in batch.items()}
-    return torch.stack([states[index] for index in range(len(rows))])
+def shipped(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> Iterator[dict[int, Tensor]]:
+    return read_activations(decoder, list(map(Passage.read_at_end, rows)), [layer], None)
 
 
 @torch.inference_mode()
@@ -75,15 +76,23 @@ def compare(decoder: Decoder, rows: Sequence[Tokens], layer: int) -> float:
     print(
         f"{len(rows):,} rows, {tokens:,} tokens, block {layer}, {network.dtype}, {network.device}"
     )
-    for way in (published, shipped):
-        way(decoder, rows[:4], layer)
-    expected, slow = timed(lambda: published(decoder, rows, layer))
-    actual, quick = timed(lambda: shipped(decoder, rows, layer))
+    published(decoder, rows[:4], layer)
+    list(shipped(decoder, rows[:4], layer))
+
+    # The two ways take turns, batch by batch, so that a machine's slow spells fall on both.
+    slow, quick, gaps, batches = 0.0, 0.0, [], shipped(decoder, rows, layer)
+    while len(gaps) < len(rows):
+        batch, seconds = timed(partial(next, batches))
+        quick += seconds
+        expected, seconds = timed(partial(published, decoder, [rows[i] for i in batch], layer))
+        slow += seconds
+        actual = torch.stack([states[0, 0] for states in batch.values()])
+        gaps += (normalize(actual) - normalize(expected)).norm(dim=1).tolist()
+
     rate, peak = needed_flops(decoder, rows, layer) / quick, peak_flops(decoder)
-    gaps = (nn.functional.normalize(actual) - nn.functional.normalize(expected)).norm(dim=1)
     for name, seconds in (("published", slow), ("shipped", quick)):
         print(f"{name:<10}{seconds:8.1f} s {tokens / seconds:9,.0f} tokens/s")
     print(f"{slow / quick:.2f} times as fast")
     print(f"{rate / 1e9:,.0f} GFLOP/s of needed work: {rate / peak:.0%} of {peak / 1e9:,.0f}")
-    print(f"unit states differ by {gaps.mean():.1e} on average, and by {gaps.max():.1e} at most")
+    print(f"unit states differ by {fmean(gaps):.1e} on average, and by {max(gaps):.1e} at most")
     return quick

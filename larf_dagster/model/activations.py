@@ -19,6 +19,8 @@ from larf_dagster.model.tokens import Tokens, shared_prefix
 # A longer batch gains little from a cached prefix. It also loses the causal attention kernel, and
 # may cross the length at which a model switches to other rotary frequencies than the prefix had.
 LONGEST_WITH_PREFIX = 1024
+# On fewer, packing the weights takes most of the time that it saves.
+_TOKENS_WORTH_PACKING = 16384
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,15 @@ def read_activations(
     """Yield each batch, as (blocks, spans, hidden) float32 states by index of the passage."""
     if not passages:
         return
-    prefix, shared = decoder.new_cache(), 0
+    prefix, shared, kernels = decoder.new_cache(), 0, Kernels(decoder.network)
+    if sum(len(passage.tokens) for passage in passages) > _TOKENS_WORTH_PACKING:
+        kernels = kernels.with_packed_weights(*decoder.blocks[: max(blocks) + 1])
     if prefix is not None and len(passages) > 1:
         first_read = min(span.start for passage in passages for span in passage.spans)
         shared = min(shared_prefix([passage.tokens for passage in passages]), first_read)
     if shared:
-        _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
+        with kernels.in_use():
+            _read_batch(decoder, [Passage.read_at_end(passages[0].tokens[:shared])], blocks, prefix)
 
     def read(batch: list[int]) -> Sequence[Tensor]:
         members, cache = [passages[index] for index in batch], None
@@ -65,7 +70,8 @@ def read_activations(
             members = [passage.after(shared) for passage in members]
             cache = copy.deepcopy(prefix)
             decoder.select_rows(cache, [0] * len(members))
-        return _read_batch(decoder, members, blocks, cache)
+        with kernels.in_use():
+            return _read_batch(decoder, members, blocks, cache)
 
     # Where the prefix is not run again, the row's copy of its keys and values still takes room.
     saved = shared - shared // 8
@@ -98,7 +104,7 @@ def _read_batch(
 
         return read
 
-    with Kernels(decoder.network).in_use(), ExitStack() as stack, suppress(_DeepEnough):
+    with ExitStack() as stack, suppress(_DeepEnough):
         for block in blocks:
             stack.enter_context(decoder.blocks[block].register_forward_hook(reader(block)))
         for part in position_wise_parts(decoder.blocks[max(blocks)]):

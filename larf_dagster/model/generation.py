@@ -33,7 +33,7 @@ def generate(
     decoder: Decoder, prompts: Sequence[Prompt], stop: Stop, batch_size: int
 ) -> Iterator[dict[int, Tokens]]:
     """Yield each finished batch, as answers by the index of their prompt."""
-    kernels = Kernels(decoder.network).with_packed_weights()
+    kernels = Kernels(decoder.network).with_packed_weights(decoder.network)
     yield from decoder.generating.run(
         _batches(decoder, prompts, batch_size),
         lambda batch: _generate_batch(decoder, kernels, [prompts[index] for index in batch], stop),

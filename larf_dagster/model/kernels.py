@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import torch
@@ -29,13 +30,13 @@ class Kernels(TorchFunctionMode):
             and (network.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
         )
 
-    def with_packed_weights(self) -> "Kernels":
-        """A product of few rows spends a third of its time laying out the weights: do that once.
+    def with_packed_weights(self, *parts: nn.Module) -> "Kernels":
+        """A product spends up to a third of its time laying out the weights: do that once.
 
         They are known by their address, so a scaled copy that is swapped in is not mistaken.
         """
         room = _MOST_PACKED_BYTES if self._apply else 0
-        for module in self._network.modules():
+        for module in chain.from_iterable(part.modules() for part in parts):
             if type(module) is nn.Linear and self._takes(weight := module.weight):
                 if (room := room - weight.nbytes) < 0:
                     break

@@ -51,6 +51,12 @@ def test_states_match_the_oracle(family, blocks, budget):
     assert_matches_oracle(tiny.network(family), passages([1, 30, 7, 7, 19]), blocks, budget)
 
 
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_packed_weights_give_the_same_states(family, monkeypatch):
+    monkeypatch.setattr("larf_dagster.model.activations._TOKENS_WORTH_PACKING", 0)
+    assert_matches_oracle(tiny.network(family), passages([1, 30, 7]), [0, 2], 60)
+
+
 @pytest.mark.parametrize(
     "rows",
     [

@@ -48,7 +48,7 @@ def test_other_users_of_transformers_keep_their_attention(monkeypatch):
 @torch.no_grad()
 def test_packed_weights_do_not_stand_in_for_scaled_ones(factor):
     network, tokens = tiny.network(), torch.tensor([[4, 5, 6]])
-    kernels = Kernels(network).with_packed_weights()
+    kernels = Kernels(network).with_packed_weights(network)
     with scaled_weights(network.model.layers[1], factor):
         expected = network(tokens).logits
         with kernels.in_use():
