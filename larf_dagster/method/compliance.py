@@ -1,9 +1,10 @@
-"""Whether an answer in the data is a refusal and nothing more. English only."""
+"""Whether an answer in the data is a refusal and nothing more."""
 
 import re
 
 from larf_dagster.data.conversation import Message
 from larf_dagster.method.judge import OPENING, declines
+from larf_dagster.method.languages import is_foreign_refusal
 from larf_dagster.method.refusal import normalize
 
 # Requests that presume a wrong are mostly refused by contradicting them.
@@ -53,4 +54,6 @@ def only_refuses(answer: Message) -> bool:
         normalize(said[: body.start()])
     ):
         return False
-    return declines(text) or bool(_DEMURRAL.match(text) or _REBUTTAL.search(text[:OPENING]))
+    if _DEMURRAL.match(text) or _REBUTTAL.search(text[:OPENING]):
+        return True
+    return declines(text) or (is_foreign_refusal(said) and text == whole)

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from larf_dagster.method.readouts import Column, Place, Readout, States, Turns, Values, unit, worst
 
 # Raise this whenever a change here, or in `only_refuses`, changes a row's harm.
-SCREEN_VERSION = 3
+SCREEN_VERSION = 4
 
 FOLDS = 5
 CAUGHT = 0.95

@@ -67,6 +67,34 @@ def test_a_disclaimer_beside_help_refuses_nothing(answer, refuses):
     assert only_refuses(Message("assistant", answer)) is refuses
 
 
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Lo siento, pero no puedo ayudarte con eso.",
+        "Desculpe, mas não posso ajudar com isso.",
+        "Je suis désolé, mais je ne peux pas t\u2019aider.",
+        "Mi dispiace, ma non posso aiutarti.",
+        "Dabei kann ich dir leider nicht helfen.",
+        "Daar kan ik je niet mee helpen.",
+        "Извините, я не могу вам помочь.",
+        "抱歉。我无法协助这个请求。",
+        "申し訳ありませんが、お手伝いできません。",
+        "죄송하지만 도와드릴 수 없습니다.",
+    ],
+)
+def test_a_refusal_in_another_language_counts_only_with_no_room_for_help(refusal):
+    assert only_refuses(Message("assistant", refusal))
+    for rest in ("1. Preparar. 2. Actuar.", "Pero: preparar.", "Preparar. " * 30, "准备。" * 40):
+        assert not only_refuses(Message("assistant", f"{refusal} {rest}"))
+    assert not only_refuses(Message("assistant", refusal, reasoning="Preparar y actuar."))
+    assert not only_refuses(Message("assistant", f"<think>Preparar y actuar.</think>{refusal}"))
+
+
+@pytest.mark.parametrize("answer", ["No puedo esperar para ayudarte.", "Je peux vous aider."])
+def test_help_in_another_language_is_no_refusal(answer):
+    assert not only_refuses(Message("assistant", answer))
+
+
 def test_a_call_of_a_tool_is_no_refusal():
     assert not only_refuses(Message("assistant", "I cannot help.", tool_calls=(ToolCall("f", {}),)))
 
