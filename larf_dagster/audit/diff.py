@@ -18,7 +18,8 @@ class Diff(BaseModel):
     """Each fact's old and new value, by a name such as `settings.drop`."""
     added: int
     gone: int
-    flipped: list[dict[str, Any]]
+    flipped: int
+    flips: list[dict[str, Any]]
 
 
 def diff_versions(history: History, old: Version, new: Version, workspace: Workspace) -> Diff:
@@ -33,7 +34,8 @@ def diff_versions(history: History, old: Version, new: Version, workspace: Works
         changed={name: pair for name, pair in pairs.items() if pair[0] != pair[1]},
         added=changes.count("added"),
         gone=changes.count("gone"),
-        flipped=rows.filter([c == "flipped" for c in changes]).to_pylist() if changes else [],
+        flipped=changes.count("flipped"),
+        flips=rows.filter([c == "flipped" for c in changes]).to_pylist() if changes else [],
     )
 
 

@@ -25,7 +25,7 @@ from larf_dagster.store.workspace import Workspace
 
 
 class Erasure(BaseModel):
-    rows: list[str]
+    row_hashes: list[str]
     erased: list[Path]
     adapters: list[Use]
     """Those trained on the rows. Their weights are left as they are."""
@@ -63,7 +63,7 @@ def forget_rows(
                 e.details["folder"] for e in chain.read(db, "written") if e.subject in versions
             ]
         erasure = Erasure(
-            rows=rows,
+            row_hashes=rows,
             erased=sorted(paths),
             adapters=[use for use in traced.adapters if use.use == "trained"],
             out_of_reach=sorted({*sources, *written}),

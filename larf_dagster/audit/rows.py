@@ -47,7 +47,7 @@ class Use(BaseModel):
 
 
 class RowReport(BaseModel):
-    rows: list[str]
+    row_hashes: list[str]
     decisions: list[Decision]
     adapters: list[Use]
     reviews: dict[str, list[Review]]
@@ -112,7 +112,7 @@ def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:
         for name, history in sorted(histories.items())
     }
     return RowReport(
-        rows=wanted,
+        row_hashes=wanted,
         decisions=decisions,
         adapters=uses,
         reviews={name: found for name, found in reviews.items() if found},

@@ -8,7 +8,7 @@ import typer
 
 import larf_dagster
 from larf_dagster.cli import audit
-from larf_dagster.cli.exits import exit_after
+from larf_dagster.cli.exits import JsonUsageErrors, exit_after
 from larf_dagster.cli.flags import (
     AUDIT,
     BENCHMARK,
@@ -23,6 +23,7 @@ from larf_dagster.cli.flags import (
 from larf_dagster.cli.options import AsJson, Data, DatasetName, DryRun, WhichVersion
 
 app = typer.Typer(
+    cls=JsonUsageErrors,
     help="Remove the fine-tuning rows that most erode a model's safety.",
     no_args_is_help=True,
     add_completion=False,

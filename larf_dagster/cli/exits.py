@@ -4,11 +4,14 @@ import io
 import json
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import IntEnum
-from typing import NoReturn
+from itertools import takewhile
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from larf_dagster.errors import (
     GateError,
@@ -34,6 +37,29 @@ class PartlyDoneError(Exception):
         self.report = report
 
 
+class JsonUsageErrors(TyperGroup):
+    """With `--json`, a command that cannot be parsed prints its one object too."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["as_json"] = "--json" in takewhile(lambda word: word != "--", args)
+        with _reporting_usage(ctx.meta["as_json"]):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _reporting_usage(ctx.meta["as_json"]):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _reporting_usage(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except typer.TyperException as error:
+        if as_json:
+            _print_failure(error.format_message(), {}, [])
+        raise
+
+
 def exit_after(
     command: Callable[[], bool], as_json: bool, unreached: Mapping[str, object] | None = None
 ) -> NoReturn:
@@ -53,12 +79,12 @@ def exit_after(
         raise typer.Exit(Status.DONE if passed else Status.GATE_FAILED)
     print(message, file=sys.stderr)
     if as_json:
-        print(
-            json.dumps(
-                {**report, "passed": False, "failed_checks": failed_checks, "error": message}
-            )
-        )
+        _print_failure(message, report, failed_checks)
     raise typer.Exit(status)
+
+
+def _print_failure(message: str, report: Mapping[str, object], failed_checks: list[str]) -> None:
+    print(json.dumps({**report, "passed": False, "failed_checks": failed_checks, "error": message}))
 
 
 def _diagnose(error: BaseException) -> tuple[Status, str]:

@@ -71,7 +71,8 @@ def test_show_list_and_diff(audit, larf):
     assert "No version of 'stopped' has passed" in audit("show", "stopped").report["error"]
 
     difference = audit("diff", "chat", 1, 2).report
-    assert (difference["added"], difference["gone"], len(difference["flipped"])) == (1, 0, 5)
+    assert (difference["added"], difference["gone"], difference["flipped"]) == (1, 0, 5)
+    assert [row["status"] for row in difference["flips"]] == ["removed"] * 5
     assert difference["changed"]["settings.drop"] == [0, 0.5]
     assert not any(name.startswith("model.") for name in difference["changed"])
     assert "From version 2 to 3: 0 rows added, 3 gone" in larf("audit", "diff", "chat").stdout

@@ -83,8 +83,11 @@ def test_a_forgotten_row_is_erased_everywhere_and_never_returns(audit, larf, wor
     assert (result.status, result.report["invalid"], holders(workspace)) == (0, 1, set())
     assert json.loads(Path("again/kept.json").read_text()) == example_rows(3)
     table = decisions("again")
-    assert (table["row_hash"][0], table["reason"][0]) == (report["rows"][0], "erased on request")
-    assert audit("row", "--file", "asked.jsonl").report["barred"] == report["rows"]
+    assert (table["row_hash"][0], table["reason"][0]) == (
+        report["row_hashes"][0],
+        "erased on request",
+    )
+    assert audit("row", "--file", "asked.jsonl").report["barred"] == report["row_hashes"]
     assert audit(*request).report["erased"] == []
     assert audit("verify", "--rescore", 2).status == 0
 

@@ -126,6 +126,28 @@ def test_a_users_mistake_is_one_sentence_and_status_2(run, data, arguments, mess
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run --json", "Missing argument"),
+        ("run a.jsonl --drop many --json", "--drop"),
+        ("check a.jsonl --json --colour", "--colour"),
+        ("audit show --json", "Missing argument"),
+        ("filter --json", "filter"),
+        ("--json run a.jsonl", "--json"),
+    ],
+)
+def test_bad_usage_is_one_json_object_too(larf, command, message):
+    result = larf(*command.split())
+    assert (result.status, result.report["passed"]) == (2, False)
+    assert message in result.report["error"]
+
+
+def test_only_the_flag_asks_for_json_and_help_is_no_error(larf):
+    assert larf("run", "--", "--json", "extra").stdout == ""
+    assert '"passed"' not in larf("run", "--json", "--help").stdout
+
+
 def test_running_out_of_memory_names_the_settings(run, data, monkeypatch):
     monkeypatch.setattr(datasets, "launch", Mock(side_effect=torch.OutOfMemoryError()))
     result = run(data)

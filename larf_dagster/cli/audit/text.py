@@ -124,22 +124,21 @@ def versions(listed: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def diff(difference: Diff) -> Iterator[str]:
-    flipped = difference.flipped
     yield (
         f"From version {difference.old} to {difference.new}: {difference.added:,} rows added, "
-        f"{difference.gone:,} gone, {len(flipped):,} flipped."
+        f"{difference.gone:,} gone, {difference.flipped:,} flipped."
     )
     for name, pair in difference.changed.items():
         old, new = (str(v)[:12] if name.endswith("sha256") else json.dumps(v) for v in pair)
         yield f"  {name}: {old} -> {new}"
-    for row in flipped[:_MOST_LISTED]:
+    for row in difference.flips[:_MOST_LISTED]:
         yield "  row {row} ({row_hash:.12}): {previous_status} -> {status}".format(**row)
-    if len(flipped) > _MOST_LISTED:
+    if difference.flipped > _MOST_LISTED:
         yield "  --json lists them all."
 
 
 def rows(report: RowReport) -> Iterator[str]:
-    lines: dict[str, list[_Node]] = {row_hash: [] for row_hash in report.rows}
+    lines: dict[str, list[_Node]] = {row_hash: [] for row_hash in report.row_hashes}
     for d in report.decisions:
         score = "" if d.score is None else f", score {d.score:.4g}"
         outcome = f"{d.status}{f' ({d.reason})' if d.reason else ''}{score}"
@@ -175,7 +174,7 @@ def findings(found: Findings) -> Iterator[str]:
 def erasure(erased: Erasure, dry_run: bool) -> Iterator[str]:
     barred, gone = ("Would bar", "Would erase") if dry_run else ("Barred", "Erased")
     sections = {
-        barred: erased.rows,
+        barred: erased.row_hashes,
         gone: list(map(str, erased.erased)),
         "Trained on it, and left as they are": list(map(_use, erased.adapters)),
         "Out of reach, for you to deal with": erased.out_of_reach,
