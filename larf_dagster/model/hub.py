@@ -1,7 +1,7 @@
 """Fetch a model's files from the Hugging Face Hub, or from its local cache."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -41,13 +41,7 @@ def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
         tqdm_class=_DownloadBar,
     )
     try:
-        try:
-            return Path(fetch())
-        except httpx2.TransportError as error:  # after others, the Hub's client tries its cache
-            try:
-                return Path(fetch(local_files_only=True))
-            except errors.LocalEntryNotFoundError as missing:
-                raise missing from error
+        return Path(_or_from_cache(fetch))
     except errors.IncompleteSnapshotError as error:
         # Offline, with a cache that transformers filled: it fetches only the files that it reads.
         return Path(error.snapshot_path)
@@ -70,6 +64,17 @@ def download(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
         raise InputError(
             f"Unknown model {name}: it is not a folder, it is not cached, and the Hub {outcome}."
         ) from error
+
+
+def _or_from_cache(fetch: Callable[..., str]) -> str:
+    """The Hub's client turns to its cache after some failures of the connection, and not all."""
+    try:
+        return fetch()
+    except httpx2.TransportError as error:
+        try:
+            return fetch(local_files_only=True)
+        except errors.LocalEntryNotFoundError as missing:
+            raise missing from error
 
 
 def latest_revision(name: str, revision: str | None) -> str | None:

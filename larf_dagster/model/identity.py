@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -33,6 +34,7 @@ class ModelFiles(BaseModel, frozen=True):
     ) -> "ModelFiles | None":
         """As they are now, and on this machine. None if they are no longer the same model."""
         name = self.name if self.revision and not self.folder.is_dir() else str(self.folder)
+        hash_of = cache(hash_of)
         for with_code in (trust_remote_code, not trust_remote_code):  # finding it runs none
             now = find_model(name, self.revision, trust_remote_code=with_code, hash_of=hash_of)
             if (now.weights_hash, now.tokenizer_hash) == (self.weights_hash, self.tokenizer_hash):

@@ -63,7 +63,8 @@ def admit(
 
         named_by = known.origin if known and is_same_source(known.source, source) else "command"
         dataset = workspace.datasets.register(chosen, source, named_by, may_move=name is not None)
-        workspace.datasets.remember(dataset.key, remembered)
+        if fresh:
+            workspace.datasets.remember(dataset.key, {})
         yield dataset, folder
 
 
