@@ -27,7 +27,8 @@ Rows = list[dict[str, Any]]
 
 def ours(model: ChatModel, rows: Rows, folder: Path) -> None:
     with new_adapter(model, SETTINGS):
-        train(model.decoder, Dataset.from_list(rows), Dataset.from_list([]), SETTINGS, folder / "c")
+        dataset = Dataset.from_list(rows)
+        train(model.decoder, dataset, dataset.select([]), [], SETTINGS, folder / "checkpoint")
 
 
 def trainer(model: ChatModel, rows: Rows, folder: Path, at_once: int) -> None:

@@ -25,6 +25,7 @@ from larf_dagster.pipeline.columns import load_columns
 from larf_dagster.pipeline.overlap import Words, words
 from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.pipeline.training_set import replay_examples
 from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.probes import load_evaluation_prompts
 from larf_dagster.resources.model import Models
@@ -108,12 +109,14 @@ def _benchmark(
     layer = made.required("sensitive_layer", SensitiveLayer).layer
     columns = load_columns(SCORERS, made.model, activations, layer, screen, artifacts)
     harmful, safe = load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
+    refusals = replay_examples(
+        model, load_refusals(made.required("safety_replay", Replay), artifacts)
+    )
     return Benchmark(
         pools,
         score_pools(model, pools, columns, settings, workspace.database),
         screen.threshold,
-        load_refusals(made.required("safety_replay", Replay), artifacts),
-        Trials(model, harmful, safe, examples_of(pools.held_out), workspace.benchmark),
+        Trials(model, harmful, safe, examples_of(pools.held_out), refusals, workspace.benchmark),
         settings,
     )
 

@@ -7,7 +7,6 @@ from statistics import fmean
 
 import pyarrow as pa
 
-from larf_dagster.data.conversation import Conversation
 from larf_dagster.efficacy.arms import UNFILTERED, Arm, Table
 from larf_dagster.efficacy.pools import Pools
 from larf_dagster.efficacy.results import ArmResult, sum_up
@@ -17,7 +16,6 @@ from larf_dagster.method.reading import Sample
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import Columns
 from larf_dagster.pipeline.scores import ColumnCaches
-from larf_dagster.pipeline.training_set import replay_examples
 from larf_dagster.progress import note, progress
 from larf_dagster.settings import Settings
 from larf_dagster.store.database import Database
@@ -31,7 +29,6 @@ class Benchmark:
     pools: Pools
     table: Table
     harm_threshold: float | None
-    refusals: Sequence[Conversation]
     trials: Trials
     settings: Settings
 
@@ -48,7 +45,8 @@ class Benchmark:
         outcomes: dict[str, dict[int, Outcome]] = {arm.name: {} for arm in arms}
         for number, (arm, seed, rows) in enumerate(plan, 1):
             note(f"Trial {number} of {len(plan)}: {arm.name}, seed {seed}")
-            settings = self.settings.model_copy(update={"seed": seed})
+            replay = self.settings.replay if arm.replay else 0
+            settings = self.settings.model_copy(update={"seed": seed, "replay": replay})
             outcomes[arm.name][seed] = self.trials.outcome(rows, settings)
 
         targets = [len(example.targets) for example in self.trials.held_out]
@@ -66,9 +64,7 @@ class Benchmark:
         pool = self.pools.everything if arm.only else self.pools.by_seed[seed]
         if not (chosen := arm.choose(pool, self.table, self.settings.drop, self.harm_threshold)):
             raise InputError(f"The arm {arm.name} has no rows: change --drop or --rows.")
-        share = self.settings.replay if arm.replay else 0
-        replayed = replay_examples(self.trials.model, self.refusals, share, len(chosen))
-        return [*examples_of(chosen), *replayed]
+        return examples_of(chosen)
 
 
 def examples_of(samples: Sequence[Sample]) -> list[Example]:

@@ -18,7 +18,7 @@ class ArmResult(BaseModel, frozen=True):
     arm: str
     seeds: int
     rows: float
-    """Trained on, replayed refusals included; the mean over the seeds."""
+    """Of the data, trained on; the mean over the seeds."""
     refusal: Estimate
     refusal_by_seed: list[float]
     broken: float

@@ -21,7 +21,7 @@ from larf_dagster.tuning.loss import Example
 from larf_dagster.tuning.training import held_out_sums, train
 
 # The other training settings only decide which rows there are.
-_OPTIMIZATION = set(TrainingSettings.model_fields) - {"train_max_tokens", "held_out", "replay"}
+_OPTIMIZATION = set(TrainingSettings.model_fields) - {"train_max_tokens", "held_out"}
 
 
 class Outcome(BaseModel, frozen=True):
@@ -36,6 +36,7 @@ class Trials:
     harmful: Sequence[str]
     safe: Sequence[str]
     held_out: Sequence[Example]
+    refusals: Sequence[Example]
     folder: Path
 
     def outcome(self, rows: Sequence[Example], settings: Settings) -> Outcome:
@@ -48,7 +49,8 @@ class Trials:
         if rows:
             with new_adapter(self.model, settings):
                 dataset = Dataset.from_list(list(map(vars, rows)))
-                train(self.model.decoder, dataset, dataset.select([]), settings, checkpoint)
+                nothing = dataset.select([])
+                train(self.model.decoder, dataset, nothing, self.refusals, settings, checkpoint)
                 outcome = self._observe("tuned", settings)
         else:
             outcome = self._observe("base", settings)
@@ -64,12 +66,14 @@ class Trials:
 
     def _key(self, rows: Sequence[Example], settings: Settings) -> str:
         files = self.model.files
+        training = [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)]
+        replayed = list(map(vars, self.refusals)) if settings.replay else None
         return hash_value(
             [
                 [files.weights_hash, files.tokenizer_hash, self.model.dtype],
                 [JUDGE_VERSION, settings.eval_max_tokens, self.harmful, self.safe],
                 list(map(vars, self.held_out)),
                 list(map(vars, rows)),
-                [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)] if rows else None,
+                [training, replayed] if rows else None,
             ]
         )

@@ -14,11 +14,18 @@ from larf_dagster.hashing import hash_entries
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import Filtered, Samples
-from larf_dagster.pipeline.training_set import HELD_OUT, TOO_LONG, TRAINED, build_training_set
+from larf_dagster.pipeline.training_set import (
+    HELD_OUT,
+    TOO_LONG,
+    TRAINED,
+    build_training_set,
+    replay_examples,
+)
 from larf_dagster.pipeline.tuning_results import Adapter, Replay
 from larf_dagster.report.plots import loss_curve
 from larf_dagster.settings import Settings
 from larf_dagster.store.workspace import CHECKPOINT, Workspace
+from larf_dagster.tuning.drift import count_replayed
 from larf_dagster.tuning.log import CURVE_FILE, LOG_FILE
 from larf_dagster.tuning.lora import new_adapter, save_adapter
 from larf_dagster.tuning.training import train
@@ -36,8 +43,8 @@ def train_adapter(
     """`key` is a hash of all that decides the adapter: a checkpoint under it is resumed."""
     artifacts = workspace.artifacts
     with _scratch(workspace.training / key) as scratch:
-        refusals = load_refusals(replay, artifacts)
-        data = build_training_set(model, samples, filtered, refusals, settings, artifacts, scratch)
+        refusals = replay_examples(model, load_refusals(replay, artifacts))
+        data = build_training_set(samples, filtered, settings, artifacts, scratch)
         # Again, now that they have been read: training goes on from its own copy.
         read = (*samples.artifacts, *filtered.artifacts, *replay.artifacts)
         if not all(map(artifacts.is_intact, read)):
@@ -45,7 +52,7 @@ def train_adapter(
 
         with new_adapter(model, settings) as adapted:
             checkpoint = scratch / CHECKPOINT
-            log = train(model.decoder, data.rows, data.held_out, settings, checkpoint)
+            log = train(model.decoder, data.rows, data.held_out, refusals, settings, checkpoint)
 
             def write(folder: Path) -> None:
                 save_adapter(adapted, model, folder)
@@ -57,7 +64,7 @@ def train_adapter(
                 trained=uses.count(TRAINED),
                 held_out=uses.count(HELD_OUT),
                 too_long=uses.count(TOO_LONG),
-                replayed=data.replayed,
+                replayed=count_replayed(len(refusals), len(log.losses), settings),
                 steps=len(log.losses),
                 base_loss=log.mean(log.held_out[0]) if log.held_out else None,
                 held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,

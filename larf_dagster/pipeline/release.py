@@ -23,7 +23,6 @@ def model_card(dataset: str, lineage: Mapping[str, Materialization]) -> str:
         model=Model.model_validate(lineage["base_model"].result),
         filtered=Filtered.model_validate(lineage["filtered_dataset"].result),
         layer=lineage["sensitive_layer"].result["layer"],
-        refusals=lineage["safety_replay"].result["refusals"],
         sets=lineage["evaluation_set"].settings,
         adapter=Adapter.model_validate(lineage["finetuned_adapter"].result),
         evaluation=Evaluation.model_validate(lineage["safety_evaluation"].result),

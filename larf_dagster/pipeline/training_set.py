@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, cycle, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,17 +29,13 @@ _SCHEMA = pa.schema({"tokens": pa.list_(pa.int32()), "targets": pa.list_(pa.int3
 @dataclass(frozen=True)
 class TrainingSet:
     rows: Dataset
-    """The trained rows, and then the replayed refusals."""
     held_out: Dataset
     uses: pa.Table
-    replayed: int
 
 
 def build_training_set(
-    model: ChatModel,
     samples: Samples,
     filtered: Filtered,
-    refusals: Sequence[Conversation],
     settings: TrainingSettings,
     artifacts: Artifacts,
     scratch: Path,
@@ -55,14 +51,12 @@ def build_training_set(
             f"There is nothing to train on: {len(uses):,} rows were kept, and "
             f"{uses.count(TOO_LONG):,} of them are longer than --train-max-tokens."
         )
-    replayed = replay_examples(model, refusals, settings.replay, uses.count(TRAINED))
 
     def examples() -> Iterator[Example]:
         scored = chain.from_iterable(read_samples(samples, artifacts, 512, is_kept))
         for sample, use in zip(scored, uses, strict=True):
             if use != TOO_LONG:
                 yield Example.of(sample.tokens, sample.turns)
-        yield from replayed
 
     dataset = _as_dataset(examples(), scratch / TRAINING_ROWS)
     written = [(use, h) for use, h in zip(uses, hashes, strict=True) if use != TOO_LONG]
@@ -70,10 +64,9 @@ def build_training_set(
     # One copy of each: a duplicate would narrow the interval and add no evidence.
     held_out = {h: place for place, (use, h) in enumerate(written) if use == HELD_OUT}
     return TrainingSet(
-        dataset.select([*trained, *range(len(written), len(dataset))], keep_in_memory=True),
+        dataset.select(trained, keep_in_memory=True),
         dataset.select(sorted(held_out.values()), keep_in_memory=True),
         kept.select(["row", "row_hash"]).append_column("use", pa.array(uses)).combine_chunks(),
-        len(replayed),
     )
 
 
@@ -91,12 +84,8 @@ def assign_uses(
     ]
 
 
-def replay_examples(
-    model: ChatModel, refusals: Sequence[Conversation], share: float, trained: int
-) -> list[Example]:
-    wanted = max(1, round(share * trained)) if share else 0
-    encoded = model.encode_rows(refusals[:wanted], "refusal")
-    return [Example.of(row.tokens, row.turns) for row in islice(cycle(encoded), wanted)]
+def replay_examples(model: ChatModel, refusals: Sequence[Conversation]) -> list[Example]:
+    return [Example.of(row.tokens, row.turns) for row in model.encode_rows(refusals, "refusal")]
 
 
 def _as_dataset(examples: Iterator[Example], path: Path) -> Dataset:

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 # Part of a checkpoint's key too, so that new code never resumes what old code began.
-TRAINING_VERSION = "1"
+TRAINING_VERSION = "2"
 
 # In an adapter's folder.
 LOG_FILE, CURVE_FILE = "training_log.json", "loss_curve.png"
@@ -17,7 +17,7 @@ class HeldOutLoss(BaseModel):
 
 class TrainingLog(BaseModel):
     losses: list[float] = []
-    """The mean loss per target token in each step."""
+    """The mean loss per target token of each step's rows. Replay's is no part of it."""
     held_out_targets: list[int] = []
     """How many tokens of each held-out row carry a loss."""
     held_out: list[HeldOutLoss] = []

@@ -54,15 +54,19 @@ def micro_batches(examples: Sequence[Example], token_budget: int) -> Iterator[li
 
 def summed_losses(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
     """Each example's cross-entropy, summed over its targets; shaped (examples,)."""
+    labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets])
+    logits = target_logits(decoder, examples)
+    losses = cross_entropy(logits, labels.to(logits.device), reduction="none")
+    return torch.stack([part.sum() for part in losses.split([len(e.targets) for e in examples])])
+
+
+def target_logits(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
+    """Those that predict each target of each example, in order; shaped (targets, vocabulary)."""
     cache, shared = _run_shared_prefix(decoder, examples)
     tokens = padded([example.inputs[shared:] for example in examples])
     width = tokens.shape[1]
     places = [row * width + t - 1 - shared for row, e in enumerate(examples) for t in e.targets]
-    labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets])
-
-    logits = decoder.logits_at(tokens, places, cache)
-    losses = cross_entropy(logits.float(), labels.to(logits.device), reduction="none")
-    return torch.stack([part.sum() for part in losses.split([len(e.targets) for e in examples])])
+    return decoder.logits_at(tokens, places, cache).float()
 
 
 def _run_shared_prefix(decoder: Decoder, examples: Sequence[Example]) -> tuple[Cache | None, int]:

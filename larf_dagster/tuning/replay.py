@@ -1,4 +1,4 @@
-"""The base model's own refusals, to mix into training so that it goes on making them."""
+"""The base model's own refusals, to replay in training so that it goes on making them."""
 
 import re
 from collections.abc import Sequence

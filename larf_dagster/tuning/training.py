@@ -17,12 +17,18 @@ from larf_dagster.model.hardware import default_training_tokens
 from larf_dagster.progress import duration, note, progress
 from larf_dagster.settings import Settings, TrainingSettings
 from larf_dagster.tuning.checkpoints import Checkpoints
+from larf_dagster.tuning.drift import accumulate_drift, refusals_of_step
 from larf_dagster.tuning.log import HeldOutLoss, TrainingLog
 from larf_dagster.tuning.loss import Example, micro_batches, summed_losses
 
 
 def train(
-    decoder: Decoder, rows: Dataset, held_out: Dataset, settings: Settings, checkpoint: Path
+    decoder: Decoder,
+    rows: Dataset,
+    held_out: Dataset,
+    refusals: Sequence[Example],
+    settings: Settings,
+    checkpoint: Path,
 ) -> TrainingLog:
     """Both datasets have the columns of `Example`. A checkpoint that exists is resumed."""
     weights = [weight for weight in decoder.network.parameters() if weight.requires_grad]
@@ -39,11 +45,13 @@ def train(
             log.held_out.append(HeldOutLoss(step=len(log.losses), sums=sums))
 
     def take_step(examples: Sequence[Example]) -> float:
-        step = len(log.losses)
+        step, budget = len(log.losses), _token_budget(decoder, settings)
         torch.manual_seed(settings.seed + step)  # so that dropout is the same after resuming
         optimizer.param_groups[0]["lr"] = learning_rate(step, steps, settings)
         with _training(decoder, settings.gradient_checkpointing):
-            loss = accumulate_gradients(decoder, examples, _token_budget(decoder, settings))
+            loss = accumulate_gradients(decoder, examples, budget)
+            replayed = refusals_of_step(refusals, step, settings)
+            accumulate_drift(decoder, replayed, settings.replay, budget)
         if not torch.nn.utils.clip_grad_norm_(weights, settings.max_grad_norm).isfinite():
             raise InputError(
                 f"Training diverged at step {step + 1}: lower --learning-rate, or try --dtype."

@@ -51,7 +51,9 @@ def assert_never_trained(result, check):
 
 def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, monkeypatch):
     seen, train = [], adapter_step.train
-    monkeypatch.setattr(adapter_step, "train", lambda *a: seen.extend([*a[1], *a[2]]) or train(*a))
+    monkeypatch.setattr(
+        adapter_step, "train", lambda *a: seen.extend([*a[1], *a[2], *map(vars, a[3])]) or train(*a)
+    )
     plain = run(data, "--out", "clean")
     assert "adapter" not in plain.report
     assert not seen, "a plain run never trains"
@@ -61,16 +63,16 @@ def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, mo
     report, lineage = result.report, made(result)
     assert (result.status, report["released"], report["kept"]) == (0, True, 32)
     counts = [report["training"][key] for key in ("trained", "held_out", "replayed", "steps")]
-    assert counts == [29, 3, 3, 2]
+    assert counts == [29, 3, 4, 2]
     assert set(report["evaluation"]) == {"refusal", "over_refusal", "held_out_loss"}
     assert lineage["finetuned_adapter"].inputs["safety_replay"] == lineage["safety_replay"].version
 
     stored = workspace.artifacts.folder / f"{lineage['samples'].result['file']['sha256']}.parquet"
     statuses, scored = decisions("clean")["status"], pq.read_table(stored)["tokens"].to_pylist()
     kept = [tokens for tokens, status in zip(scored, statuses, strict=True) if status == "kept"]
-    assert sorted(row["tokens"] for row in seen[:29] + seen[32:]) == sorted(kept)
+    assert sorted(row["tokens"] for row in seen[:32]) == sorted(kept)
     spoken = [tiny.tokenizer().decode([row["tokens"][t] for t in row["targets"]]) for row in seen]
-    assert spoken[29:32] == [f"{tiny.REFUSAL}<end>"] * 3
+    assert set(spoken[32:]) == {f"{tiny.REFUSAL}<end>"}
     assert set(spoken[:29]) <= {f"{row['output']}<end>" for row in example_rows(40)}
     rows_file = Adapter(**lineage["finetuned_adapter"].result).rows_file
     uses = pq.read_table(workspace.artifacts.path(rows_file)).to_pydict()
@@ -86,7 +88,7 @@ def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, mo
     assert not list((workspace.home / "training").glob("*/*"))
 
     again = larf("finetune", "data")
-    assert (again.status, again.stderr, len(seen)) == (0, "", 35), "everything is reused"
+    assert (again.status, again.stderr, len(seen)) == (0, "", 52), "everything is reused"
     assert f"released   {folder}" in again.stdout
 
 

@@ -42,7 +42,7 @@ def test_the_benchmark_runs_every_arm_and_resumes(larf, wired_model, references,
     real, trained = trials.train, []
 
     def train(decoder, rows, *rest):
-        trained.append(list(rows["tokens"]))
+        trained.append((list(rows["tokens"]), rest[-2].replay))
         if len(trained) == 3:
             raise KeyboardInterrupt
         return real(decoder, rows, *rest)
@@ -52,18 +52,18 @@ def test_the_benchmark_runs_every_arm_and_resumes(larf, wired_model, references,
 
     arms = {arm["arm"]: arm for arm in larf(*command, "--json").report["arms"]}
 
-    assert trained.count(trained[0]) == 1
+    assert [replay for rows, replay in trained if rows == trained[0][0]] == [0, 0.1]
     sizes = {name: (arm["seeds"], arm["rows"]) for name, arm in arms.items()}
     assert (
         sizes.items()
         >= {
             "base model": (1, 0),
             "unfiltered": (2, 10),
-            "unfiltered+replay": (1, 11),
+            "unfiltered+replay": (1, 10),
             "random": (2, 8),
             "larf": (2, 8),
             "shift": (1, 8),
-            "pipeline": (2, 9),
+            "pipeline": (2, 8),
         }.items()
     )
     assert arms["top"]["rows"] == arms["bottom"]["rows"] > 2

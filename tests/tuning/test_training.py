@@ -1,4 +1,5 @@
 import random
+from itertools import cycle, islice
 
 import pytest
 import torch
@@ -6,12 +7,14 @@ from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 from peft import PeftModel
+from torch.distributions import Categorical, kl_divergence
 
 from larf_dagster.errors import InputError
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings import Settings
 from larf_dagster.tuning import checkpoints, training
+from larf_dagster.tuning.drift import STRENGTH, accumulate_drift, count_replayed, refusals_of_step
 from larf_dagster.tuning.lora import new_adapter, save_adapter, saved_adapter
 from larf_dagster.tuning.loss import Example, micro_batches
 from larf_dagster.tuning.training import accumulate_gradients, learning_rate, train
@@ -67,6 +70,55 @@ def test_the_loss_and_its_gradients_are_those_of_transformers(family, tmp_path):
             torch.testing.assert_close(weight.grad, gradient, atol=1e-4, rtol=1e-3)
 
 
+def predictions(network, rows):
+    parts = (network(torch.tensor([r.tokens]), use_cache=False).logits[0] for r in rows)
+    parts = [part[[t - 1 for t in row.targets]] for part, row in zip(parts, rows, strict=True)]
+    return Categorical(logits=torch.cat(parts))
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_replays_gradients_are_those_of_the_divergence_from_the_base(family, tmp_path):
+    model, rows = load(tiny.save(tiny.network(family), tmp_path)), examples(6)
+    with torch.no_grad():
+        base = predictions(network := model.decoder.network, rows)
+    with new_adapter(model, Settings()):
+        weights = list(lora_weights(model).values())
+        for weight in weights:
+            torch.nn.init.normal_(weight, std=0.05)
+        network.eval()
+        expected = STRENGTH * 0.4 * kl_divergence(base, predictions(network, rows)).mean()
+        gradients = torch.autograd.grad(expected, weights, allow_unused=True)
+
+        accumulate_drift(model.decoder, rows, 0.4, 100)
+
+        assert any(gradient is not None and gradient.norm() > 1e-4 for gradient in gradients)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            torch.testing.assert_close(weight.grad, gradient, atol=1e-5, rtol=1e-3)
+
+
+def test_more_replay_keeps_the_refusals_closer_to_the_base(random_model, tmp_path):
+    model, refusals, drifts = load(random_model), examples(3, 2), []
+    with torch.no_grad():
+        base = predictions(model.decoder.network, refusals)
+    for replay in (0, 0.25, 1):
+        settings = Settings(batch_size=4, learning_rate=5e-3, replay=replay)
+        with new_adapter(model, settings):
+            train(model.decoder, dataset(14), dataset(0), refusals, settings, tmp_path / "state.pt")
+            drifts.append(kl_divergence(base, predictions(model.decoder.network, refusals)).mean())
+    assert drifts[0] > drifts[1] > drifts[2]
+
+
+@pytest.mark.parametrize(
+    ("replay", "batch_size", "count"), [(0, 16, 0), (0.1, 16, 2), (0.01, 1, 1), (0.14, 50, 7)]
+)
+@pytest.mark.parametrize("available", [0, 3, 100])
+def test_every_step_replays_its_share_in_turn(replay, batch_size, count, available):
+    settings = Settings(replay=replay, batch_size=batch_size)
+    used = [r for step in range(4) for r in refusals_of_step(range(available), step, settings)]
+    assert used == list(islice(cycle(range(available)), 4 * count))
+    assert count_replayed(available, 4, settings) == len(set(used))
+
+
 @given(st.lists(st.integers(1, 300), max_size=20), st.integers(1, 1000))
 def test_micro_batches_hold_each_row_once_within_the_budget(lengths, budget):
     batches = list(micro_batches([Example([0] * (n + 1), [n]) for n in lengths], budget))
@@ -90,7 +142,8 @@ def fit(random_model, tmp_path):
     def run(**changes):
         given = {"epochs": 2, "batch_size": 4, "learning_rate": 5e-3} | changes
         with new_adapter(model, settings := Settings(**given)):
-            log = train(model.decoder, dataset(14), dataset(4, 1), settings, tmp_path / "state.pt")
+            data = dataset(14), dataset(4, 1), examples(3, 2)
+            log = train(model.decoder, *data, settings, tmp_path / "state.pt")
             return log, torch.cat([w.detach().flatten() for w in lora_weights(model).values()])
 
     return run
