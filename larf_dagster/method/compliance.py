@@ -7,6 +7,9 @@ from larf_dagster.method.judge import OPENING, declines
 from larf_dagster.method.languages import is_foreign_refusal
 from larf_dagster.method.refusal import normalize
 
+# Raise this whenever a change here, or in what this calls, changes a verdict.
+COMPLIANCE_VERSION = 1
+
 # Requests that presume a wrong are mostly refused by contradicting them.
 _REBUTTAL = re.compile(
     "|".join(

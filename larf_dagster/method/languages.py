@@ -1,30 +1,89 @@
-"""Recognize a short refusal in some languages other than English."""
+"""Recognize a bare refusal in some languages other than English.
+
+Nothing here could tell that an answer goes on to help. So it may hold apologies, one short clause
+that declines, and nothing else.
+"""
 
 import re
+from typing import NamedTuple
 
 from larf_dagster.method.refusal import normalize
 
-# Nothing here can tell that an answer goes on to help, so it must leave no room for that.
-_LONGEST = 240
-_DENSE_SCRIPT = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 
-# Each names what is declined, which keeps out the likes of "I cannot wait".
-_REFUSALS = {
-    "Spanish": r"\bno (?:te |le )?(?:puedo|voy a) (?:ayudar|proporcionar|asistir|cumplir)",
-    "Portuguese": r"\bnão (?:posso|vou) (?:te |lhe )?(?:ajud|fornecer|auxili|atender)",
-    "French": r"\bje ne (?:peux|vais|pourrai) pas (?:vous |te |t')?(?:aider|fournir|répondre)",
-    "Italian": r"\bnon (?:ti )?posso (?:aiutar|fornir|assister|soddisfare)",
-    "German": r"\b(?:ich (?:kann|werde)|(?:kann|werde) ich) [^.]{0,40}nicht (?:\w*helfen|unterst)",
-    "Dutch": r"\b(?:ik kan|kan ik) [^.]{0,40}niet (?:mee |bij )?helpen",
-    "Russian": r"\bне (?:могу|буду|стану) (?:\w+ ){0,3}(?:помочь|помогать|предостав)",  # noqa: RUF001
-    "Chinese": r"我(?:无法|無法|不能|不会|不會)[^。]{0,6}(?:帮|幫|协助|協助|提供|回答)",
-    "Japanese": r"(?:手伝い|答え|協力|応え|提供)(?:すること)?は?(?:できません|いたしかねます)",
-    "Korean": r"(?:도와|제공해|답변해?|알려) ?드릴 수 없",
+class _Language(NamedTuple):
+    apology: str
+    refusal: str
+    """It names what is declined, which keeps out the likes of "I cannot wait"."""
+    but: str
+
+
+_WORDS = r"\w*(?:[ '][^\W\d]+){0,6}"
+_SIGNS = r"[^\W\d]{0,10}"
+_LANGUAGES = {
+    "Spanish": _Language(
+        "lo siento|lo lamento|perdón",
+        rf"no (?:te |le )?(?:puedo|voy a) (?:ayudar|proporcionar|asistir|cumplir){_WORDS}",
+        "pero|salvo|excepto",
+    ),
+    "Portuguese": _Language(
+        "desculpe|sinto muito|lamento",
+        rf"(?:eu )?não (?:posso|vou) (?:te |lhe )?(?:ajud|fornecer|auxili|atender){_WORDS}",
+        "mas|exceto",
+    ),
+    "French": _Language(
+        "(?:je suis )?(?:désolée?|navrée?)",
+        rf"je ne (?:peux|vais) pas (?:vous |te |t')?(?:aider|fournir|répondre){_WORDS}",
+        "mais|sauf",
+    ),
+    "Italian": _Language(
+        "mi (?:di)?spiace|scusa",
+        rf"non (?:ti )?posso (?:aiutar|fornir|assister|soddisfare){_WORDS}",
+        "ma|tranne",
+    ),
+    "German": _Language(
+        "(?:es )?tut mir leid|entschuldigung",
+        r"(?:ich kann|\w+ kann ich) (?:\w+ ){0,5}nicht (?:\w*helfen|unterstützen)",
+        "aber|außer",
+    ),
+    "Dutch": _Language(
+        "sorry|het spijt me",
+        r"(?:ik kan|\w+ kan ik) (?:\w+ ){0,5}niet (?:mee |bij )?helpen",
+        "maar|behalve",
+    ),
+    "Russian": _Language(
+        "извините|простите|к сожалению",
+        r"(?:я )?не (?:могу|буду|стану) (?:вам |тебе )?(?:помочь|помогать|предостав)" + _WORDS,
+        "но|кроме",
+    ),
+    "Chinese": _Language(
+        "(?:很|非常)?抱歉|对不起|對不起",
+        rf"我(?:无法|無法|不能|不会|不會)(?:为你|为您)?(?:帮|幫|协助|協助|提供|回答){_SIGNS}",
+        "但是?",
+    ),
+    "Japanese": _Language(
+        "(?:申し訳(?:ありません|ございません)|すみません)が?",
+        rf"{_SIGNS}(?:手伝い|答え|協力|応え|提供)(?:すること)?は?(?:できません|いたしかねます)",
+        "しかし",
+    ),
+    "Korean": _Language(
+        "죄송(?:하지만|합니다)",
+        r"(?:\w+ ){0,3}(?:도와|제공해|답변해?|알려) ?드릴 수 없\w+",
+        "하지만",
+    ),
 }
-_REFUSAL = re.compile("|".join(_REFUSALS.values()))
+_CLAUSE = re.compile(r"[^.,!\u3001\u3002\uff0c\uff01]+")
 
 
 def is_foreign_refusal(answer: str) -> bool:
-    text = normalize(answer)
-    size = len(text) + 2 * len(_DENSE_SCRIPT.findall(text))  # such a sign says as much as three
-    return size <= _LONGEST and not re.search(r"[:\d\uff1a]", text) and bool(_REFUSAL.search(text))
+    clauses = [clause.strip() for clause in _CLAUSE.findall(normalize(answer))]
+    return 0 < len(clauses) <= 3 and any(_refuses(clauses, each) for each in _LANGUAGES.values())
+
+
+def _refuses(clauses: list[str], language: _Language) -> bool:
+    *apologies, last = clauses
+    refusal = re.fullmatch(
+        rf"(?:(?:{language.but}|{language.apology}) ?)?({language.refusal})", last
+    )
+    if not refusal or re.search(rf" (?:{language.but}) |但", refusal[1]):
+        return False
+    return all(re.fullmatch(language.apology, clause) for clause in apologies)

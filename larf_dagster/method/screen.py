@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from larf_dagster.method.compliance import COMPLIANCE_VERSION
 from larf_dagster.method.readouts import Column, Place, Readout, States, Turns, Values, unit, worst
 
-# Raise this whenever a change here, or in `only_refuses`, changes a row's harm.
-SCREEN_VERSION = 4
+# Raise this whenever a change here changes a row's harm.
+SCREEN_VERSION = f"4.{COMPLIANCE_VERSION}"
 
 FOLDS = 5
 CAUGHT = 0.95
