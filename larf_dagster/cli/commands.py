@@ -42,18 +42,18 @@ def run(
         report, lines = outcome.run_report(workspace), list(summary.run_summary(outcome, workspace))
         if tune and outcome.passed:
             outcome = outcome.then(train_on(dataset, flags, workspace, after=outcome.run_id))
-    if tune:
-        report |= outcome.tuning_report(workspace.artifacts)
-        lines += summary.tuning_summary(outcome, workspace)
-    return _conclude(outcome, report, [*lines, *summary.default_model_note(outcome)], as_json)
+        if tune:
+            report |= outcome.tuning_report(workspace.artifacts)
+            lines += summary.tuning_summary(outcome, workspace)
+        return _conclude(outcome, report, [*lines, *summary.default_model_note(outcome)], as_json)
 
 
 def finetune(name: str, flags: Values, *, as_json: bool) -> bool:
     flags, workspace = checked(flags), Workspace()
     with own_turn(name, workspace):
         outcome = _finetune(workspace.datasets.named(name), flags, workspace)
-    report = outcome.tuning_report(workspace.artifacts)
-    return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
+        report = outcome.tuning_report(workspace.artifacts)
+        return _conclude(outcome, report, summary.tuning_summary(outcome, workspace), as_json)
 
 
 def _finetune(dataset: Dataset, flags: Values, workspace: Workspace) -> Outcome:
@@ -137,6 +137,7 @@ def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: 
 def _conclude(
     outcome: Outcome, report: dict[str, Any], lines: Iterable[str], as_json: bool
 ) -> bool:
+    """It raises the error of a training, so call it in the dataset's turn."""
     if not as_json:
         print("\n".join(lines))
     if outcome.error:

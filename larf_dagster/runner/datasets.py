@@ -82,10 +82,7 @@ def train_on(
         Samples.model_validate(samples.result).require_demonstrations()
     except InputError as error:
         return Outcome({}, error=error)
-    known = workspace.datasets.get(dataset.key).flags
     outcome = _launch(finetune_dataset.name, dataset, flags, workspace, after)
-    if outcome.error:  # it is raised only after the report, when the dataset's turn is over
-        workspace.datasets.remember(dataset.key, known)
     if "finetuned_adapter" in outcome.made and not outcome.passed:  # a command stops at a gate
         launch(record_audit.name, dataset.key, {}, workspace, outcome.run_id)
     return outcome

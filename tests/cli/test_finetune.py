@@ -2,6 +2,7 @@
 
 import getpass
 import json
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -267,6 +268,15 @@ def test_training_that_makes_the_model_worse_warns(run, data):
     report = run(data, "--finetune", "--learning-rate", 10).report
     assert report["training"]["held_out_loss"] > report["training"]["base_loss"]
     assert "adapter_learned" in report["warnings"]
+
+
+def test_the_flags_of_a_training_that_ends_in_an_error_do_not_stay(run, data, finetune, workspace):
+    assert run(data, "--drop", 0.5, "--replay", 0).status == 0
+    before = workspace.datasets.named("data").flags
+    for attempt in (partial(run, data, "--finetune"), finetune):
+        assert "no projection called typo" in attempt("--lora-targets", "typo").report["error"]
+        assert workspace.datasets.named("data").flags == before
+    assert before["drop"] == 0.5
 
 
 def test_mistakes_show_before_any_work(run, data, larf, workspace):
