@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import re
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import openpyxl
 import pyarrow as pa
@@ -43,7 +45,11 @@ def save(rows, name):
             book.active.append(cells)
         for cell in (cell for cells in book.active for cell in cells if cell.data_type == "f"):
             cell.data_type = "s"
-        book.save(path)
+        book.save(saved := io.BytesIO())
+        with ZipFile(saved) as dated, ZipFile(path, "w") as archive:  # the same bytes on any day
+            for name in dated.namelist():
+                part = re.sub(rb'(?<=W3CDTF">)[^<]+', b"2020-01-01T00:00:00Z", dated.read(name))
+                archive.writestr(ZipInfo(name), part, ZIP_DEFLATED)
     else:
         text = io.StringIO(newline="")
         if kind in ("csv", "tsv"):

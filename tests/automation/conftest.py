@@ -1,6 +1,7 @@
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
@@ -19,6 +20,7 @@ class Daemon:
     instance: dg.DagsterInstance
     settings: dict
     ahead: float = 0
+    asked_at: float = 0
     cursor: str | None = None
     remark: str | None = None
     run_keys: set = field(default_factory=set)
@@ -46,6 +48,7 @@ class Daemon:
         return [*self.tick(), *self.tick()]
 
     def schedule(self, after=20):
+        self.asked_at = time.time()
         self.ahead += after
         repository = defs.get_repository_def()
         with dg.build_schedule_context(
@@ -74,7 +77,9 @@ def daemon(workspace, tiny_settings, monkeypatch):
     with open_instance(workspace) as instance:
         daemon = Daemon(instance, tiny_settings)
         daemon.configure()
-        clock = type("Clock", (), {"time": lambda: time.time() + daemon.ahead})
-        for module in ("sensor", "schedule", "liveness"):
+        # Only the sensor goes by nothing but its own clock, so only that can stand still.
+        clocks = {"sensor": lambda: 1e9, "schedule": lambda: daemon.asked_at, "liveness": time.time}
+        for module, now in clocks.items():
+            clock = SimpleNamespace(time=lambda now=now: now() + daemon.ahead)
             monkeypatch.setattr(f"larf_dagster.automation.{module}.time", clock)
         yield daemon

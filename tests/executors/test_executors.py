@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, suppress
 
 import psutil
@@ -62,13 +63,20 @@ def test_ray_scores_each_row_once_although_a_worker_is_killed(
                 for batch in batches:
                     received.extend(row.tokens_hash for row in batch)
                     if len(received) > 20 and not killed:
-                        killed.extend(descendants("ray::MapWorker"))
+                        killed.extend(both_workers())
                         killed[0].kill()
                         ports = [p for c in descendants() for p in listening(c)]
                         assert all("127.0.0.1" in port.ip for port in ports)
                     yield batch
 
         return execute
+
+    def both_workers():
+        for _ in range(600):  # Ray Data starts as soon as one is up
+            if len(workers := descendants("ray::MapWorker")) >= 2:
+                break
+            time.sleep(0.2)
+        return workers
 
     def listening(process):
         connections = process.info["net_connections"] or []
