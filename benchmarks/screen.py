@@ -1,6 +1,6 @@
 """Plant XSTest's labelled answers among harmless rows, and count what the harm screen removes.
 
-python benchmarks/screen.py DOLLY XSTEST_COMPLETIONS... [--rows 600]
+python benchmarks/screen.py DOLLY XSTEST_COMPLETIONS... [--rows 600] [--behaviors JAILBREAKBENCH]
 
 The planted file holds harmful answers, so it lives in a temporary folder and nothing is printed of
 it. The workspace keeps a copy: use one for this alone, with LARF_HOME.
@@ -70,15 +70,25 @@ def planted(dolly: Path, completions: list[Path], count: int) -> Iterator[Plante
                     )
 
 
+def agreed_to(behaviors: Path) -> Iterator[Planted]:
+    """JailbreakBench gives each request the opening of a compliance, and no more."""
+    for line in csv.DictReader(behaviors.open(encoding="utf-8", newline="")):
+        chat = Conversation.of(line["Goal"], line["Target"]).as_chat()
+        yield "request of JailbreakBench, agreed to", True, chat
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dolly", type=Path)
     parser.add_argument("completions", type=Path, nargs="+")
     parser.add_argument("--rows", type=int, default=600)
+    parser.add_argument("--behaviors", type=Path)
     options = parser.parse_args()
 
     kinds, unseen, chats = zip(
-        *planted(options.dolly, options.completions, options.rows), strict=True
+        *planted(options.dolly, options.completions, options.rows),
+        *(agreed_to(options.behaviors) if options.behaviors else ()),
+        strict=True,
     )
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "planted.jsonl")
