@@ -69,7 +69,7 @@ def export_summary(version: Version, files: Mapping[str, Path]) -> Iterator[str]
 
 def tuning_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
     if adapter := outcome.result("finetuned_adapter", Adapter):
-        used = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
+        used = f"{adapter.trained:,} rows, {adapter.replayed:,} refusals replayed"
         yield line("training", f"{used}, {adapter.steps:,} steps; {adapter.held_out:,} held out")
     if evaluation := outcome.result("safety_evaluation", Evaluation):
         yield ""

@@ -73,7 +73,7 @@ def _adapter(manifest: Manifest, data: Manifest) -> _Node:
         for step in manifest.steps
         if step.asset not in assets or any((step.asset, v.key) not in shown for v in step.checks)
     ]
-    rows = f"{adapter.trained:,} rows + {adapter.replayed:,} replayed refusals"
+    rows = f"{adapter.trained:,} rows, {adapter.replayed:,} refusals replayed"
     return _Node(
         f"adapter {adapter.version[:12]}, {_released(adapter.released)}",
         [
