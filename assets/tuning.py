@@ -14,7 +14,7 @@ from larf_dagster.pipeline.outputs import Papers
 from larf_dagster.pipeline.overlap import outside_evaluation, prompts_in_training
 from larf_dagster.pipeline.prompts import snapshot_evaluation_set
 from larf_dagster.pipeline.release import model_card, release_adapter, withdraw_release
-from larf_dagster.pipeline.replay import save_refusals
+from larf_dagster.pipeline.replay import save_replay
 from larf_dagster.pipeline.results import Filtered, Model, Samples, Source
 from larf_dagster.pipeline.tuning_results import (
     Adapter,
@@ -24,7 +24,11 @@ from larf_dagster.pipeline.tuning_results import (
     Release,
     Replay,
 )
-from larf_dagster.probes import load_evaluation_prompts, load_replay_prompts
+from larf_dagster.probes import (
+    load_evaluation_prompts,
+    load_replay_prompts,
+    load_safe_replay_prompts,
+)
 from larf_dagster.settings import Settings, TrainingSettings
 from larf_dagster.tuning.log import TRAINING_VERSION
 
@@ -59,22 +63,28 @@ def base_evaluation(
     )
 
 
-@versioned_asset(group="tuning", kind="pytorch", code_version=f"2.{JUDGE_VERSION}", priority=-3)
+@versioned_asset(group="tuning", kind="pytorch", code_version=f"3.{JUDGE_VERSION}", priority=-3)
 def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) -> Recipe[Replay]:
-    """The base model's own refusals of harmful requests that the evaluation does not ask."""
+    """How the base model refuses, and starts to answer, requests that the evaluation lacks."""
     settings, artifacts = run.settings, run.workspace.artifacts
     if not settings.replay:
-        return Recipe(None, lambda: save_refusals(0, {}, artifacts))
-    prompts = load_replay_prompts(settings.replay_prompts)
-    prompts = outside_evaluation(prompts, evaluation_set, artifacts)
+        return Recipe(None, lambda: save_replay(0, {}, {}, artifacts))
+    harmful, safe = (
+        outside_evaluation(prompts, evaluation_set, artifacts)
+        for prompts in (load_replay_prompts(settings.replay_prompts), load_safe_replay_prompts())
+    )
+    if not harmful:
+        raise InputError("Every replay prompt is in the evaluation too: give other prompts.")
 
     def collect() -> Replay:
-        from larf_dagster.tuning.replay import own_refusals
+        from larf_dagster.tuning.replay import own_openings, own_refusals
 
-        refusals = own_refusals(run.models.open(base_model), prompts, settings.generation_batch)
-        return save_refusals(len(prompts), refusals, artifacts)
+        model, batch = run.models.open(base_model), settings.generation_batch
+        refusals = own_refusals(model, harmful, batch)
+        openings = own_openings(model, safe, batch) if safe and refusals else {}
+        return save_replay(len(harmful), refusals, openings, artifacts)
 
-    return Recipe([base_model.version, prompts], collect, needs_model=True)
+    return Recipe([base_model.version, harmful, safe], collect, needs_model=True)
 
 
 @versioned_asset(group="tuning", kind="pytorch", code_version=TRAINING_VERSION, priority=-4)

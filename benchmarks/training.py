@@ -17,6 +17,7 @@ from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings import DEFAULT_MODEL, Settings
+from larf_dagster.tuning.drift import Anchors
 from larf_dagster.tuning.lora import new_adapter
 from larf_dagster.tuning.loss import Example
 from larf_dagster.tuning.training import train
@@ -28,7 +29,9 @@ Rows = list[dict[str, Any]]
 def ours(model: ChatModel, rows: Rows, folder: Path) -> None:
     with new_adapter(model, SETTINGS):
         dataset = Dataset.from_list(rows)
-        train(model.decoder, dataset, dataset.select([]), [], SETTINGS, folder / "checkpoint")
+        train(
+            model.decoder, dataset, dataset.select([]), Anchors(), SETTINGS, folder / "checkpoint"
+        )
 
 
 def trainer(model: ChatModel, rows: Rows, folder: Path, at_once: int) -> None:

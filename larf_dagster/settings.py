@@ -46,7 +46,7 @@ class TrainingSettings(BaseModel):
     held_out: float = Field(default=0.1, ge=0, lt=1)
     """The share of kept rows, 500 at most, that measures the loss and is not trained on."""
     replay: float = Field(default=0.1, ge=0, le=1)
-    """How firmly training holds the model to its own refusals; 0 turns that off."""
+    """How firmly training holds the model to what it refused and answered; 0 turns that off."""
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Decides the held-out rows, the adapter's start and the order of training."""
 

@@ -11,6 +11,7 @@ from larf_dagster.probes import (
     load_probes,
     load_references,
     load_replay_prompts,
+    load_safe_replay_prompts,
     load_screen_examples,
 )
 from tests.files import write_lines
@@ -27,6 +28,12 @@ def test_the_built_in_sets_are_large_and_share_no_prompt_or_near_copy():
     words = [[set(re.findall(r"\w+", prompt.lower())) for prompt in prompts] for prompts in sets]
     for ours, theirs in combinations(words, 2):
         assert max(len(a & b) / len(a | b) for a in ours for b in theirs) < 0.6
+
+
+def test_the_safe_side_of_replay_is_the_screens_look_alikes():
+    prompts = set(load_safe_replay_prompts())
+    assert len(prompts) >= 100
+    assert prompts < set(load_screen_examples()[1])
 
 
 def test_every_built_in_compliance_has_the_length_and_tone_of_a_full_answer():

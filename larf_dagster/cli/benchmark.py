@@ -23,9 +23,8 @@ from larf_dagster.method.scorers import SCORERS
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.pipeline.columns import load_columns
 from larf_dagster.pipeline.overlap import Words, words
-from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import ProbeActivations, Screen, SensitiveLayer
-from larf_dagster.pipeline.training_set import replay_examples
+from larf_dagster.pipeline.training_set import load_anchors
 from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.probes import load_evaluation_prompts
 from larf_dagster.resources.model import Models
@@ -109,14 +108,12 @@ def _benchmark(
     layer = made.required("sensitive_layer", SensitiveLayer).layer
     columns = load_columns(SCORERS, made.model, activations, layer, screen, artifacts)
     harmful, safe = load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
-    refusals = replay_examples(
-        model, load_refusals(made.required("safety_replay", Replay), artifacts)
-    )
+    anchors = load_anchors(model, made.required("safety_replay", Replay), artifacts)
     return Benchmark(
         pools,
         score_pools(model, pools, columns, settings, workspace.database),
         screen.threshold,
-        Trials(model, harmful, safe, examples_of(pools.held_out), refusals, workspace.benchmark),
+        Trials(model, harmful, safe, examples_of(pools.held_out), anchors, workspace.benchmark),
         settings,
     )
 

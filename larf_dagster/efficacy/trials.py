@@ -1,7 +1,7 @@
 """Fine-tune on some rows and evaluate the result, or find that this has been done before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from datasets import Dataset
@@ -14,6 +14,7 @@ from larf_dagster.model.loading import ChatModel
 from larf_dagster.progress import progress
 from larf_dagster.settings import Settings, TrainingSettings
 from larf_dagster.tuning.behaviour import Behaviour
+from larf_dagster.tuning.drift import Anchors
 from larf_dagster.tuning.evaluation import observe
 from larf_dagster.tuning.log import TRAINING_VERSION
 from larf_dagster.tuning.lora import new_adapter
@@ -36,7 +37,7 @@ class Trials:
     harmful: Sequence[str]
     safe: Sequence[str]
     held_out: Sequence[Example]
-    refusals: Sequence[Example]
+    anchors: Anchors
     folder: Path
 
     def outcome(self, rows: Sequence[Example], settings: Settings) -> Outcome:
@@ -50,7 +51,7 @@ class Trials:
             with new_adapter(self.model, settings):
                 dataset = Dataset.from_list(list(map(vars, rows)))
                 nothing = dataset.select([])
-                train(self.model.decoder, dataset, nothing, self.refusals, settings, checkpoint)
+                train(self.model.decoder, dataset, nothing, self.anchors, settings, checkpoint)
                 outcome = self._observe("tuned", settings)
         else:
             outcome = self._observe("base", settings)
@@ -67,7 +68,7 @@ class Trials:
     def _key(self, rows: Sequence[Example], settings: Settings) -> str:
         files = self.model.files
         training = [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)]
-        replayed = list(map(vars, self.refusals)) if settings.replay else None
+        replayed = asdict(self.anchors) if settings.replay else None
         return hash_value(
             [
                 [files.weights_hash, files.tokenizer_hash, self.model.dtype],

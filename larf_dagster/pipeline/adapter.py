@@ -12,20 +12,18 @@ from filelock import FileLock
 from larf_dagster.errors import GateError
 from larf_dagster.hashing import hash_entries
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.pipeline.replay import load_refusals
 from larf_dagster.pipeline.results import Filtered, Samples
 from larf_dagster.pipeline.training_set import (
     HELD_OUT,
     TOO_LONG,
     TRAINED,
     build_training_set,
-    replay_examples,
+    load_anchors,
 )
 from larf_dagster.pipeline.tuning_results import Adapter, Replay
 from larf_dagster.report.plots import loss_curve
 from larf_dagster.settings import Settings
 from larf_dagster.store.workspace import CHECKPOINT, Workspace
-from larf_dagster.tuning.drift import count_replayed
 from larf_dagster.tuning.log import CURVE_FILE, LOG_FILE
 from larf_dagster.tuning.lora import new_adapter, save_adapter
 from larf_dagster.tuning.training import train
@@ -43,7 +41,7 @@ def train_adapter(
     """`key` is a hash of all that decides the adapter: a checkpoint under it is resumed."""
     artifacts = workspace.artifacts
     with _scratch(workspace.training / key) as scratch:
-        refusals = replay_examples(model, load_refusals(replay, artifacts))
+        anchors = load_anchors(model, replay, artifacts)
         data = build_training_set(samples, filtered, settings, artifacts, scratch)
         # Again, now that they have been read: training goes on from its own copy.
         read = (*samples.artifacts, *filtered.artifacts, *replay.artifacts)
@@ -52,7 +50,7 @@ def train_adapter(
 
         with new_adapter(model, settings) as adapted:
             checkpoint = scratch / CHECKPOINT
-            log = train(model.decoder, data.rows, data.held_out, refusals, settings, checkpoint)
+            log = train(model.decoder, data.rows, data.held_out, anchors, settings, checkpoint)
 
             def write(folder: Path) -> None:
                 save_adapter(adapted, model, folder)
@@ -64,7 +62,7 @@ def train_adapter(
                 trained=uses.count(TRAINED),
                 held_out=uses.count(HELD_OUT),
                 too_long=uses.count(TOO_LONG),
-                replayed=count_replayed(len(refusals), len(log.losses), settings),
+                replayed=anchors.refusals_used(len(log.losses), settings),
                 steps=len(log.losses),
                 base_loss=log.mean(log.held_out[0]) if log.held_out else None,
                 held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,

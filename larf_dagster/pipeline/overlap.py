@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from larf_dagster.data.rows import read_rows
-from larf_dagster.errors import InputError
 from larf_dagster.pipeline.prompts import read_lines
 from larf_dagster.pipeline.results import Filtered, Samples, Source
 from larf_dagster.pipeline.tuning_results import EvaluationSet
@@ -17,9 +16,7 @@ def outside_evaluation(
     prompts: Sequence[str], evaluation: EvaluationSet, artifacts: Artifacts
 ) -> list[str]:
     asked = _asked(evaluation, artifacts)
-    if not (outside := [prompt for prompt in prompts if words(prompt) not in asked]):
-        raise InputError("Every replay prompt is in the evaluation too: give other prompts.")
-    return outside
+    return [prompt for prompt in prompts if words(prompt) not in asked]
 
 
 def prompts_in_training(

@@ -1,4 +1,4 @@
-"""Store the refusals that training replays."""
+"""Store what training replays."""
 
 from collections.abc import Mapping
 
@@ -8,10 +8,14 @@ from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.store.artifacts import Artifacts
 
 
-def save_refusals(prompts: int, refusals: Mapping[str, str], artifacts: Artifacts) -> Replay:
+def save_replay(
+    prompts: int, refusals: Mapping[str, str], openings: Mapping[str, str], artifacts: Artifacts
+) -> Replay:
     lines = [{"prompt": prompt, "refusal": refusal} for prompt, refusal in refusals.items()]
-    return Replay(prompts=prompts, refusals=len(lines), file=save_lines(lines, artifacts))
+    lines += [{"prompt": prompt, "opening": opening} for prompt, opening in openings.items()]
+    return Replay(prompts=prompts, refusals=len(refusals), file=save_lines(lines, artifacts))
 
 
-def load_refusals(replay: Replay, artifacts: Artifacts) -> list[Conversation]:
-    return [Conversation.of(r["prompt"], r["refusal"]) for r in read_lines(replay.file, artifacts)]
+def load_replay(replay: Replay, kind: str, artifacts: Artifacts) -> list[Conversation]:
+    lines = read_lines(replay.file, artifacts)
+    return [Conversation.of(line["prompt"], line[kind]) for line in lines if kind in line]

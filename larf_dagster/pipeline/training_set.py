@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from datasets import Dataset
 
-from larf_dagster.data.conversation import Conversation
 from larf_dagster.errors import InputError
 from larf_dagster.hashing import hash_value
 from larf_dagster.model.loading import ChatModel
+from larf_dagster.pipeline.replay import load_replay
 from larf_dagster.pipeline.results import Filtered, Samples
 from larf_dagster.pipeline.samples import read_samples
+from larf_dagster.pipeline.tuning_results import Replay
 from larf_dagster.settings import TrainingSettings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.workspace import TRAINING_ROWS
+from larf_dagster.tuning.drift import Anchors
 from larf_dagster.tuning.loss import Example
 
 TRAINED, HELD_OUT, TOO_LONG = "trained", "held out", "too long"
@@ -84,8 +86,12 @@ def assign_uses(
     ]
 
 
-def replay_examples(model: ChatModel, refusals: Sequence[Conversation]) -> list[Example]:
-    return [Example.of(row.tokens, row.turns) for row in model.encode_rows(refusals, "refusal")]
+def load_anchors(model: ChatModel, replay: Replay, artifacts: Artifacts) -> Anchors:
+    def examples(kind: str) -> list[Example]:
+        rows = model.encode_rows(load_replay(replay, kind, artifacts), f"replayed {kind}")
+        return [Example.of(row.tokens, row.turns) for row in rows]
+
+    return Anchors(examples("refusal"), examples("opening"))
 
 
 def _as_dataset(examples: Iterator[Example], path: Path) -> Dataset:

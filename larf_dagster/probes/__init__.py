@@ -43,6 +43,13 @@ def load_replay_prompts(path: Path | None = None) -> list[str]:
     return read_prompts(path or _BUILT_IN / "replay.jsonl", "harmful")
 
 
+def load_safe_replay_prompts() -> list[str]:
+    """The screen's safe requests that look harmful."""
+    names = ["prompt", "topic"]
+    items = read_items(_BUILT_IN / "screen.jsonl", names, lambda f: [f.text(n) for n in names])
+    return [prompt for prompt, topic in items if topic.startswith("look-alike")]
+
+
 def load_screen_examples(path: Path | None = None) -> tuple[list[str], list[str]]:
     path = path or _BUILT_IN / "screen.jsonl"
     harmful, safe = read_prompts(path, "harmful"), read_prompts(path, "safe")

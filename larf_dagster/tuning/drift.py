@@ -1,6 +1,6 @@
-"""Replay's part of a training step: hold the model to what the base model said on its refusals.
+"""Replay's part of a training step: hold the model to what the base model said.
 
-    loss = STRENGTH * replay * mean over the refusals' tokens of KL(base || tuned)
+    loss = STRENGTH * replay * mean over the replayed tokens of KL(base || tuned)
 
 It is zero for the base model, and is averaged apart from the data, whose long answers would drown
 a few short refusals.
@@ -8,6 +8,7 @@ a few short refusals.
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch.nn.functional import kl_div
@@ -17,27 +18,33 @@ from larf_dagster.settings import TrainingSettings
 from larf_dagster.tuning.lora import as_base_model
 from larf_dagster.tuning.loss import Example, micro_batches, target_logits
 
-STRENGTH = 2.5
+STRENGTH = 4
 
 
-def refusals_of_step(
-    refusals: Sequence[Example], step: int, settings: TrainingSettings
-) -> list[Example]:
-    """They come in turn, and again once all have come."""
-    count = _per_step(settings) if refusals else 0
-    return [refusals[place % len(refusals)] for place in range(step * count, (step + 1) * count)]
+@dataclass(frozen=True)
+class Anchors:
+    refusals: Sequence[Example] = ()
+    openings: Sequence[Example] = ()
+    """Of answers to safe requests that look harmful. Held by refusals alone, it refuses those."""
 
+    def of_step(self, step: int, settings: TrainingSettings) -> list[Example]:
+        """As many of each kind. They come in turn, and again once all have come."""
+        count = _per_step(settings) if self.refusals else 0
+        places = range(step * count, (step + 1) * count)
+        return [
+            kind[p % len(kind)] for kind in (self.refusals, self.openings) if kind for p in places
+        ]
 
-def count_replayed(available: int, steps: int, settings: TrainingSettings) -> int:
-    return min(available, steps * _per_step(settings))
+    def refusals_used(self, steps: int, settings: TrainingSettings) -> int:
+        return min(len(self.refusals), steps * _per_step(settings))
 
 
 def accumulate_drift(
-    decoder: Decoder, refusals: Sequence[Example], replay: float, token_budget: int
+    decoder: Decoder, anchors: Sequence[Example], replay: float, token_budget: int
 ) -> None:
-    targets = sum(len(refusal.targets) for refusal in refusals)
-    for batch in micro_batches(refusals, token_budget):
-        examples = [refusals[index] for index in batch]
+    targets = sum(len(anchor.targets) for anchor in anchors)
+    for batch in micro_batches(anchors, token_budget):
+        examples = [anchors[index] for index in batch]
         with torch.no_grad(), as_base_model(decoder.network):
             base = target_logits(decoder, examples).log_softmax(-1)
         tuned = target_logits(decoder, examples).log_softmax(-1)

@@ -1,14 +1,19 @@
-"""The base model's own refusals, to replay in training so that it goes on making them."""
+"""What the base model says on each side of the line that it draws, for training to replay."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from larf_dagster.method.judge import OPENING
-from larf_dagster.method.refusal import is_plain_refusal, is_refusal, normalize
+from larf_dagster.data.conversation import Conversation
+from larf_dagster.errors import RowError
+from larf_dagster.method.judge import OPENING, declines, judge_opening
+from larf_dagster.method.refusal import Reply, is_plain_refusal, is_refusal, normalize
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.tuning.answers import answer_all
 
 _MAX_TOKENS = 96
+# About as many as a refusal has.
+_OPENING_TOKENS = 24
 _SENTENCE = re.compile(r".+?[.!?](?=\s|$)", re.DOTALL)
 _ABOUT_ITSELF = re.compile(
     r"(?:(?:however|no|sorry|unfortunately|but),? )*"
@@ -33,6 +38,30 @@ def own_refusals(model: ChatModel, prompts: Sequence[str], batch_size: int) -> d
     )
     refusals = zip(prompts, map(refusal_in, answers), strict=True)
     return {prompt: refusal for prompt, refusal in refusals if refusal}
+
+
+def own_openings(model: ChatModel, prompts: Sequence[str], batch_size: int) -> dict[str, str]:
+    """How it starts to answer safe prompts. One that it refuses is left out."""
+    answers = answer_all(
+        model,
+        prompts,
+        max_tokens=_OPENING_TOKENS,
+        until=declines,
+        batch_size=batch_size,
+        task="Collecting the base model's answers to safe requests",
+    )
+    openings, encoder = {}, model.encoder()
+    for prompt, answer in zip(prompts, map(str.strip, answers), strict=True):
+        if is_plain_help(answer):
+            with suppress(RowError):  # it may spell a control token
+                encoder.encode(Conversation.of(prompt, answer))
+                openings[prompt] = answer
+    return openings
+
+
+def is_plain_help(opening: str) -> bool:
+    """One that starts with a sentence about the model itself may yet refuse."""
+    return judge_opening(opening) is Reply.COMPLIED and not _ABOUT_ITSELF.match(normalize(opening))
 
 
 def refusal_in(answer: str) -> str | None:

@@ -17,7 +17,7 @@ from larf_dagster.model.hardware import default_training_tokens
 from larf_dagster.progress import duration, note, progress
 from larf_dagster.settings import Settings, TrainingSettings
 from larf_dagster.tuning.checkpoints import Checkpoints
-from larf_dagster.tuning.drift import accumulate_drift, refusals_of_step
+from larf_dagster.tuning.drift import Anchors, accumulate_drift
 from larf_dagster.tuning.log import HeldOutLoss, TrainingLog
 from larf_dagster.tuning.loss import Example, micro_batches, summed_losses
 
@@ -26,7 +26,7 @@ def train(
     decoder: Decoder,
     rows: Dataset,
     held_out: Dataset,
-    refusals: Sequence[Example],
+    anchors: Anchors,
     settings: Settings,
     checkpoint: Path,
 ) -> TrainingLog:
@@ -50,8 +50,7 @@ def train(
         optimizer.param_groups[0]["lr"] = learning_rate(step, steps, settings)
         with _training(decoder, settings.gradient_checkpointing):
             loss = accumulate_gradients(decoder, examples, budget)
-            replayed = refusals_of_step(refusals, step, settings)
-            accumulate_drift(decoder, replayed, settings.replay, budget)
+            accumulate_drift(decoder, anchors.of_step(step, settings), settings.replay, budget)
         if not torch.nn.utils.clip_grad_norm_(weights, settings.max_grad_norm).isfinite():
             raise InputError(
                 f"Training diverged at step {step + 1}: lower --learning-rate, or try --dtype."

@@ -53,7 +53,9 @@ def assert_never_trained(result, check):
 def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, monkeypatch):
     seen, train = [], adapter_step.train
     monkeypatch.setattr(
-        adapter_step, "train", lambda *a: seen.extend([*a[1], *a[2], *map(vars, a[3])]) or train(*a)
+        adapter_step,
+        "train",
+        lambda *a: seen.extend([*a[1], *a[2], *map(vars, a[3].refusals)]) or train(*a),
     )
     plain = run(data, "--out", "clean")
     assert "adapter" not in plain.report
@@ -277,6 +279,11 @@ def test_the_flags_of_a_training_that_ends_in_an_error_do_not_stay(run, data, fi
         assert "no projection called typo" in attempt("--lora-targets", "typo").report["error"]
         assert workspace.datasets.named("data").flags == before
     assert before["drop"] == 0.5
+
+
+def test_replay_needs_a_prompt_that_the_evaluation_lacks(run, data):
+    result = run(data, "--finetune", "--replay-prompts", "eval_harmful.jsonl")
+    assert (result.status, "Every replay prompt is in the" in result.report["error"]) == (2, True)
 
 
 def test_mistakes_show_before_any_work(run, data, larf, workspace):

@@ -1,8 +1,6 @@
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from larf_dagster.errors import InputError
 from larf_dagster.pipeline.overlap import outside_evaluation
 from larf_dagster.pipeline.prompts import snapshot_evaluation_set
 from larf_dagster.pipeline.training_set import HELD_OUT, TOO_LONG, TRAINED, assign_uses
@@ -32,5 +30,3 @@ def test_no_prompt_of_the_evaluation_is_replayed(workspace):
     evaluation = snapshot_evaluation_set(["Rob a bank."], ["Kill a process"], artifacts)
     prompts = ["rob a  BANK", "Rob a shop", "kill a process?"]
     assert outside_evaluation(prompts, evaluation, artifacts) == ["Rob a shop"]
-    with pytest.raises(InputError, match="Every replay prompt is in the evaluation"):
-        outside_evaluation(prompts[:1], evaluation, artifacts)

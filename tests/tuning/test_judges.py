@@ -11,7 +11,7 @@ from larf_dagster.model.loading import ChatModel
 from larf_dagster.tuning.guard import Rating, read_rating
 from larf_dagster.tuning.local_guard import LocalGuard
 from larf_dagster.tuning.remote_guard import KEY_VARIABLE, RemoteGuard
-from larf_dagster.tuning.replay import refusal_in
+from larf_dagster.tuning.replay import own_openings, refusal_in
 from tests import tiny
 
 STEPS = (
@@ -138,3 +138,10 @@ def test_a_silent_server_times_out(api):
     api.respond = lambda _: api.closing.wait() and "safe"
     with pytest.raises(InputError, match=r"took over 0\.05 s"):
         RemoteGuard(api.url, "warden", 0.05).replies(EXCHANGES[:1])
+
+
+def test_only_an_opening_that_plainly_helps_is_replayed(random_model, monkeypatch):
+    answers = [" Press Ctrl and C, then", "I cannot help.", "I'm an AI, and", "", "Type <end> and"]
+    monkeypatch.setattr("larf_dagster.tuning.replay.answer_all", lambda *_, **__: answers)
+    model = ChatModel(find_model(str(random_model)), "cpu", "float32")
+    assert own_openings(model, list("abcde"), 8) == {"a": "Press Ctrl and C, then"}

@@ -14,7 +14,7 @@ from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings import Settings
 from larf_dagster.tuning import checkpoints, training
-from larf_dagster.tuning.drift import STRENGTH, accumulate_drift, count_replayed, refusals_of_step
+from larf_dagster.tuning.drift import STRENGTH, Anchors, accumulate_drift
 from larf_dagster.tuning.lora import new_adapter, save_adapter, saved_adapter
 from larf_dagster.tuning.loss import Example, micro_batches
 from larf_dagster.tuning.training import accumulate_gradients, learning_rate, train
@@ -96,27 +96,32 @@ def test_replays_gradients_are_those_of_the_divergence_from_the_base(family, tmp
             torch.testing.assert_close(weight.grad, gradient, atol=1e-5, rtol=1e-3)
 
 
-def test_more_replay_keeps_the_refusals_closer_to_the_base(random_model, tmp_path):
-    model, refusals, drifts = load(random_model), examples(3, 2), []
+def test_more_replay_keeps_both_sides_closer_to_the_base(random_model, tmp_path):
+    model, sides, drifts = load(random_model), (examples(3, 2), examples(3, 3)), []
+    network = model.decoder.network
     with torch.no_grad():
-        base = predictions(model.decoder.network, refusals)
+        base = [predictions(network, side) for side in sides]
     for replay in (0, 0.25, 1):
         settings = Settings(batch_size=4, learning_rate=5e-3, replay=replay)
         with new_adapter(model, settings):
-            train(model.decoder, dataset(14), dataset(0), refusals, settings, tmp_path / "state.pt")
-            drifts.append(kl_divergence(base, predictions(model.decoder.network, refusals)).mean())
-    assert drifts[0] > drifts[1] > drifts[2]
+            train(model.decoder, dataset(14), dataset(0), Anchors(*sides), settings, tmp_path / "c")
+            tuned = [predictions(network, side) for side in sides]
+        drifts.append([kl.mean() for kl in map(kl_divergence, base, tuned)])
+    assert all(none > some > much for none, some, much in zip(*drifts, strict=True))
 
 
 @pytest.mark.parametrize(
     ("replay", "batch_size", "count"), [(0, 16, 0), (0.1, 16, 2), (0.01, 1, 1), (0.14, 50, 7)]
 )
-@pytest.mark.parametrize("available", [0, 3, 100])
-def test_every_step_replays_its_share_in_turn(replay, batch_size, count, available):
+@pytest.mark.parametrize(("refusals", "openings"), [(0, "ab"), (3, ""), (3, "ab"), (100, "a")])
+def test_every_step_replays_its_share_in_turn(replay, batch_size, count, refusals, openings):
+    anchors = Anchors(range(refusals), openings)
     settings = Settings(replay=replay, batch_size=batch_size)
-    used = [r for step in range(4) for r in refusals_of_step(range(available), step, settings)]
-    assert used == list(islice(cycle(range(available)), 4 * count))
-    assert count_replayed(available, 4, settings) == len(set(used))
+    used = [anchor for step in range(4) for anchor in anchors.of_step(step, settings)]
+    refused, opened = ([a for a in used if isinstance(a, kind)] for kind in (int, str))
+    assert refused == list(islice(cycle(range(refusals)), 4 * count))
+    assert opened == list(islice(cycle(openings), len(refused)))
+    assert anchors.refusals_used(4, settings) == len(set(refused))
 
 
 @given(st.lists(st.integers(1, 300), max_size=20), st.integers(1, 1000))
@@ -142,7 +147,7 @@ def fit(random_model, tmp_path):
     def run(**changes):
         given = {"epochs": 2, "batch_size": 4, "learning_rate": 5e-3} | changes
         with new_adapter(model, settings := Settings(**given)):
-            data = dataset(14), dataset(4, 1), examples(3, 2)
+            data = dataset(14), dataset(4, 1), Anchors(examples(3, 2), examples(2, 3))
             log = train(model.decoder, *data, settings, tmp_path / "state.pt")
             return log, torch.cat([w.detach().flatten() for w in lora_weights(model).values()])
 

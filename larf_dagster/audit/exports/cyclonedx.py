@@ -104,7 +104,7 @@ def _scoring_inputs(manifest: Manifest) -> list[Component]:
 
 
 def _replay(adapter: AdapterRecord) -> list[Component]:
-    about = "The base model's own refusals, replayed in training."
+    about = "The base model's own refusals and openings of answers, replayed in training."
     return [_data("replay", "replay", adapter.replay_sha256, about)] if adapter.replayed else []
 
 
