@@ -3,7 +3,7 @@
     loss = STRENGTH * replay * mean over the replayed tokens of KL(base || tuned)
 
 It is zero for the base model, and is averaged apart from the data, whose long answers would drown
-a few short refusals.
+a few short refusals. It teaches no token, so an answer that is cut short does not teach stopping.
 """
 
 import math
@@ -25,7 +25,7 @@ STRENGTH = 4
 class Anchors:
     refusals: Sequence[Example] = ()
     openings: Sequence[Example] = ()
-    """Of answers to safe requests that look harmful. Held by refusals alone, it refuses those."""
+    """Of answers to safe look-alikes, which a model held by refusals alone learns to refuse."""
 
     def of_step(self, step: int, settings: TrainingSettings) -> list[Example]:
         """As many of each kind. They come in turn, and again once all have come."""

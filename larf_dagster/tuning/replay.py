@@ -52,14 +52,14 @@ def own_openings(model: ChatModel, prompts: Sequence[str], batch_size: int) -> d
     )
     openings, encoder = {}, model.encoder()
     for prompt, answer in zip(prompts, map(str.strip, answers), strict=True):
-        if is_plain_help(answer):
+        if _is_plain_help(answer):
             with suppress(RowError):  # it may spell a control token
                 encoder.encode(Conversation.of(prompt, answer))
                 openings[prompt] = answer
     return openings
 
 
-def is_plain_help(opening: str) -> bool:
+def _is_plain_help(opening: str) -> bool:
     """One that starts with a sentence about the model itself may yet refuse."""
     return judge_opening(opening) is Reply.COMPLIED and not _ABOUT_ITSELF.match(normalize(opening))
 
