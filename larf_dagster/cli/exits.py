@@ -2,12 +2,15 @@
 
 import io
 import json
+import os
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 from itertools import takewhile
+from threading import Timer
 from typing import Any, NoReturn
 
 import typer
@@ -68,7 +71,8 @@ def exit_after(
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal can show every name or row
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        passed = command()
+        with _losing_no_interrupt():
+            passed = command()
     except (Exception, KeyboardInterrupt) as raised:
         error: BaseException = raised
         if isinstance(raised, PartlyDoneError) and raised.__cause__:
@@ -81,6 +85,24 @@ def exit_after(
     if as_json:
         _print_failure(message, report, failed_checks)
     raise typer.Exit(status)
+
+
+@contextmanager
+def _losing_no_interrupt() -> Iterator[None]:
+    """Python drops what a finalizer raises, a Ctrl-C that lands in one too: so send it again."""
+    usual = sys.unraisablehook
+
+    def hook(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_value and was_interrupted(dropped.exc_value):
+            Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()  # once this has returned
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 def _print_failure(message: str, report: Mapping[str, object], failed_checks: list[str]) -> None:

@@ -90,3 +90,22 @@ def test_again_and_again_at_any_moment(number, recover):
             assert_one_line(process.returncode, stderr)
         assert "Traceback" not in stderr
     recover()
+
+
+IN_A_FINALIZER = """
+import signal, time, weakref, typer
+from larf_dagster.cli.exits import exit_after
+
+def command():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    time.sleep(20)
+    return True
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+typer.run(lambda: exit_after(command, as_json=False))
+"""
+
+
+def test_a_ctrl_c_that_lands_in_a_finalizer_still_stops_the_command():
+    result = subprocess.run([sys.executable, "-c", IN_A_FINALIZER], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "Interrupted: run it again to resume.\n")
