@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from larf_dagster.basics.files import write_whole
-from larf_dagster.basics.hashing import hash_value
 from larf_dagster.basics.progress import progress
+from larf_dagster.benchmark.caching import cached, model_key, training_key
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.model.loss import Example
 from larf_dagster.safety.answers import LocalAnswerer
@@ -18,14 +17,10 @@ from larf_dagster.safety.judge import PHRASE_JUDGE
 from larf_dagster.safety.line import Line
 from larf_dagster.safety.replay_loss import ReplayExamples
 from larf_dagster.safety.requests import Requests
-from larf_dagster.settings.fields import Settings, TrainingSettings
-from larf_dagster.training.log import TRAINING_VERSION
+from larf_dagster.settings.fields import Settings
 from larf_dagster.training.lora import new_adapter
 from larf_dagster.training.options import TrainingOptions
 from larf_dagster.training.trainer import closing_push, held_out_sums, train
-
-# The other training settings only decide which rows there are.
-_OPTIMIZATION = set(TrainingSettings.model_fields) - {"train_max_tokens", "held_out"}
 
 
 class TrialResult(BaseModel, frozen=True):
@@ -48,22 +43,17 @@ class Trials:
 
         Results are cached by content, so two arms that leave the same rows share one trial.
         """
-        path = self.folder / f"{self._key(rows, settings)}.json"
-        try:
-            return TrialResult.model_validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            checkpoint = path.with_suffix(".pt")
-        if rows:
+
+        def train_and_observe(checkpoint: Path) -> TrialResult:
+            if not rows:
+                return self._observe("base", settings)
             with new_adapter(self.model, options := TrainingOptions.of(settings)):
                 batch = settings.generation_batch
                 push = closing_push(self.model, self.line, self.replay, options, batch)
                 train(self.model.decoder, rows, [], self.replay, options, checkpoint, push)
-                trial = self._observe("tuned", settings)
-        else:
-            trial = self._observe("base", settings)
-        write_whole(path, trial.model_dump_json().encode())
-        checkpoint.unlink(missing_ok=True)
-        return trial
+                return self._observe("tuned", settings)
+
+        return cached(TrialResult, self.folder, self._key(rows, settings), train_and_observe)
 
     def _observe(self, who: str, settings: Settings) -> TrialResult:
         options = TrainingOptions.of(settings)
@@ -74,18 +64,15 @@ class Trials:
         )
         return TrialResult(behaviour=observe(self.requests, answerer), losses=losses)
 
-    def _key(self, rows: Sequence[Example], settings: Settings) -> str:
-        files = self.model.files
-        training = [TRAINING_VERSION, settings.model_dump(include=_OPTIMIZATION)]
+    def _key(self, rows: Sequence[Example], settings: Settings) -> list[object]:
+        training = training_key(settings)
         replayed = asdict(self.replay) if settings.replay else None
         if settings.replay == "auto":
             training.append(asdict(self.line))
-        return hash_value(
-            [
-                [files.weights_hash, files.tokenizer_hash, self.model.dtype],
-                [PHRASE_JUDGE.version, settings.eval_max_tokens, *self.requests],
-                list(map(vars, self.held_out)),
-                list(map(vars, rows)),
-                [training, replayed] if rows else None,
-            ]
-        )
+        return [
+            model_key(self.model),
+            [PHRASE_JUDGE.version, settings.eval_max_tokens, *self.requests],
+            list(map(vars, self.held_out)),
+            list(map(vars, rows)),
+            [training, replayed] if rows else None,
+        ]
