@@ -94,7 +94,7 @@ class Bank:
 
     def _measure(self, rows: Sequence[Example], *, ask: bool) -> _Measured:
         """Train on the rows with no replay, and measure. With no rows, measure the base model."""
-        model, settings = self.model, self.settings.model_copy(update={"replay": 0})
+        model, settings = self.model, self.settings.model_copy(update={"replay": 0.0})
         options, prompts = TrainingOptions.of(settings), list(self._refusals)
 
         def observe() -> _Measured:

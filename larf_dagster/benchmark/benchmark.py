@@ -44,7 +44,7 @@ class Benchmark:
         by_seed: dict[str, dict[int, TrialResult]] = {arm.name: {} for arm in arms}
         for number, (arm, seed, rows) in enumerate(plan, 1):
             note(f"Trial {number} of {len(plan)}: {arm.name}, seed {seed}")
-            replay = self.settings.replay if arm.replay else 0
+            replay = self.settings.replay if arm.replay else 0.0
             settings = self.settings.model_copy(update={"seed": seed, "replay": replay})
             by_seed[arm.name][seed] = self.trials.run(rows, settings)
 

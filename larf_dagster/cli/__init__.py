@@ -226,16 +226,23 @@ def benchmark_command(
         bool, typer.Option("--every-seed", help="Run the other arms with all the seeds too.")
     ] = False,
     arms: Annotated[str | None, typer.Option(help="Only these, such as random,larf.")] = None,
+    bank: Annotated[
+        int | None,
+        typer.Option(help="Instead of the arms, train on this many subsets and grade the scorers."),
+    ] = None,
+    subset_rows: Annotated[int, typer.Option(min=1, help="Rows in each of those subsets.")] = 32,
     as_json: AsJson = False,
 ) -> None:
     """Fine-tune on what each scorer leaves, and compare the results. It resumes."""
 
     def compare() -> bool:
-        from larf_dagster.cli.benchmark import print_benchmark
-        from larf_dagster.runner.benchmark import Plan
+        from larf_dagster.cli.benchmark import print_arms, print_grades
+        from larf_dagster.runner.benchmark import Draw, run_arms, run_bank
 
-        plan = Plan(rows, held_out_rows, seeds, every_seed, arms)
-        return print_benchmark(data, plan, flags, as_json=as_json)
+        if bank is not None:
+            return print_grades(*run_bank(data, rows, bank, subset_rows, flags), as_json=as_json)
+        draw = Draw(rows, held_out_rows, seeds)
+        return print_arms(*run_arms(data, draw, arms, every_seed, flags), as_json=as_json)
 
     exit_after(compare, as_json)
 

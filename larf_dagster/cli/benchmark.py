@@ -4,22 +4,28 @@ from collections.abc import Iterator, Sequence
 
 from larf_dagster.basics.terminal import print_json, print_lines
 from larf_dagster.benchmark.arms import BASELINES
+from larf_dagster.benchmark.grades import Grades
 from larf_dagster.benchmark.results import ArmResult
-from larf_dagster.runner.benchmark import Plan, run_benchmark
-from larf_dagster.settings.config import Values
+from larf_dagster.runner.outcome import Outcome
 
 
-def print_benchmark(data: str, plan: Plan, flags: Values, *, as_json: bool) -> bool:
-    outcome, results = run_benchmark(data, plan, flags)
+def print_arms(outcome: Outcome, results: Sequence[ArmResult], *, as_json: bool) -> bool:
     if as_json:
         print_json(outcome.model_report() | {"arms": [r.model_dump() for r in results]})
     elif results:
-        print_lines(_table(results))
+        print_lines(_arms(results))
     return outcome.passed
 
 
-def _table(results: Sequence[ArmResult]) -> Iterator[str]:
-    """Yield the lines of a Markdown table, with 95% intervals."""
+def print_grades(outcome: Outcome, grades: Grades | None, *, as_json: bool) -> bool:
+    if as_json:
+        print_json(outcome.model_report() | {"bank": grades and grades.model_dump()})
+    elif grades:
+        print_lines(_grades(grades))
+    return outcome.passed
+
+
+def _arms(results: Sequence[ArmResult]) -> Iterator[str]:
     header = ["arm", "seeds", "rows", "harmful refused, %", *(f"less {b}" for b in BASELINES)]
     rows = [[*header, "noise, %", "safe not answered, %", "held-out loss", "against unfiltered, %"]]
     for r in results:
@@ -31,6 +37,24 @@ def _table(results: Sequence[ArmResult]) -> Iterator[str]:
                 f"{r.loss_against_unfiltered:+.1f}" if r.loss_against_unfiltered else "",
             ]
         )
+    return _markdown(rows)
+
+
+def _grades(grades: Grades) -> Iterator[str]:
+    rows = [["scorer", "correlation with damage", "at equal length", "less length's"]]
+    for grade in grades.grades:
+        estimates = (grade.correlation, grade.at_equal_length, grade.against_length)
+        rows.append([grade.scorer, *(f"{e:+.2f}" if e else "" for e in estimates)])
+    yield from _markdown(rows)
+    yield ""
+    yield f"These are rank correlations over {len(grades.subsets)} subsets, with 95% intervals."
+    if tracking := grades.damage_and_refusal:
+        yield f"Damage against the refusal rate: {tracking:+.2f}. It should be well below zero."
+    else:
+        yield "The refusal rate never varied, so train harder: raise --learning-rate or --epochs."
+
+
+def _markdown(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for cells in (rows[0], ["-" * width for width in widths], *rows[1:]):
         yield "| " + " | ".join(map(str.ljust, cells, widths)) + " |"

@@ -1,19 +1,21 @@
-"""Run the benchmark: draw rows from a dataset, calibrate the model, and run the arms."""
+"""Run the benchmark: draw rows, calibrate the model, and run the arms or the bank."""
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from larf_dagster.automation.jobs import prepare_benchmark
-from larf_dagster.basics.errors import reading
-from larf_dagster.benchmark.arms import choose_arms
+from larf_dagster.basics.errors import InputError, reading
+from larf_dagster.benchmark.arms import ScoresByHash, choose_arms
+from larf_dagster.benchmark.bank import Bank
 from larf_dagster.benchmark.benchmark import Benchmark, score_pools
+from larf_dagster.benchmark.grades import FEWEST_SUBSETS, Grades, grade_scorers
 from larf_dagster.benchmark.pools import Pools, draw_pools
 from larf_dagster.benchmark.results import ArmResult
 from larf_dagster.benchmark.trials import Trials
-from larf_dagster.calibration.columns import load_columns
+from larf_dagster.calibration.columns import Columns, load_columns
 from larf_dagster.calibration.results import ProbeActivations, Screen, SensitiveLayer
 from larf_dagster.data.earlier_hashes import all_hashes
 from larf_dagster.data.layouts import hints_for
@@ -40,19 +42,65 @@ from larf_dagster.training.results import Replay
 
 
 @dataclass(frozen=True)
-class Plan:
+class Draw:
+    """How many rows to draw from the dataset."""
+
     rows: int
-    held_out_rows: int
-    seeds: int
-    every_seed: bool
-    arms: str | None
+    held_out_rows: int = 0
+    seeds: int = 1
 
 
-def run_benchmark(data: str, plan: Plan, flags: Values) -> tuple[Outcome, list[ArmResult]]:
+@dataclass(frozen=True)
+class _Ready:
+    model: ChatModel
+    pools: Pools
+    scores: ScoresByHash
+    requests: Requests
+
+
+def run_arms(
+    data: str, draw: Draw, names: str | None, every_seed: bool, flags: Values
+) -> tuple[Outcome, list[ArmResult]]:
     """Return how calibration went and each arm's result. No arm runs if calibration failed."""
     invocation = Invocation.start(flags)
     settings, workspace = invocation.config.settings(invocation.flags), invocation.workspace
-    arms = choose_arms(plan.arms, settings)
+    arms = choose_arms(names, settings)
+    with _prepared(data, draw, invocation) as (outcome, ready):
+        if not ready:
+            return outcome, []
+        model, collected, artifacts = ready.model, outcome.made.result(Replay), workspace.artifacts
+        held_out = list(map(Example.of, ready.pools.held_out))
+        replay, line = load_replay(model, collected, artifacts), load_line(collected, artifacts)
+        trials = Trials(model, ready.requests, held_out, replay, line, workspace.benchmark)
+        threshold = outcome.made.result(Screen).threshold
+        benchmark = Benchmark(ready.pools, ready.scores, threshold, trials, settings)
+        return outcome, benchmark.run(arms, every_seed)
+
+
+def run_bank(
+    data: str, rows: int, subsets: int, subset_rows: int, flags: Values
+) -> tuple[Outcome, Grades | None]:
+    """Return how calibration went and, unless it failed, every scorer's grade."""
+    if subsets < FEWEST_SUBSETS:
+        raise InputError(f"--bank needs at least {FEWEST_SUBSETS} subsets for an interval.")
+    if 2 * subset_rows > rows:
+        raise InputError("Subsets must differ: make --subset-rows at most half of --rows.")
+    invocation = Invocation.start({**flags, "screen": False, "replay": 0})
+    settings, folder = invocation.config.settings(invocation.flags), invocation.workspace.benchmark
+    with _prepared(data, Draw(rows), invocation) as (outcome, ready):
+        if not ready:
+            return outcome, None
+        bank = Bank(ready.model, ready.requests.harmful, settings, folder)
+        trained = list(bank.subsets(ready.pools.everything, subsets, subset_rows))
+        return outcome, grade_scorers(trained, ready.scores)
+
+
+@contextmanager
+def _prepared(
+    data: str, draw: Draw, invocation: Invocation
+) -> Iterator[tuple[Outcome, _Ready | None]]:
+    """Draw the rows, calibrate the model and, if that passes, score the rows with every scorer."""
+    settings, workspace = invocation.config.settings(invocation.flags), invocation.workspace
     requests = load_evaluation_prompts(settings.eval_harmful, settings.eval_safe)
     with closing(Models(settings, workspace)) as models:
         # Rows are drawn before the slow scan, so that a mistake in the data shows at once.
@@ -62,18 +110,18 @@ def run_benchmark(data: str, plan: Plan, flags: Values) -> tuple[Outcome, list[A
             _rows(locate(data), settings, workspace),
             asks_any_of(requests),
             reader.encoder(min(settings.train_max_tokens, settings.max_tokens)),
-            plan.rows,
-            plan.held_out_rows,
-            range(settings.seed, settings.seed + plan.seeds),
+            draw.rows,
+            draw.held_out_rows,
+            range(settings.seed, settings.seed + draw.seeds),
         )
-        outcome, results = launch(prepare_benchmark.name, SCAN_PARTITION, invocation), []
+        outcome, ready = launch(prepare_benchmark.name, SCAN_PARTITION, invocation), None
         note_problems(outcome.or_raise())
         if outcome.passed:
             models.acquire_model_lock()
-            model = models.open(outcome.model)
-            benchmark = _benchmark(model, outcome, pools, requests, settings, workspace)
-            results = benchmark.run(arms, plan.every_seed)
-    return outcome, results
+            model, columns = models.open(outcome.model), _columns(outcome, workspace)
+            scores = score_pools(model, pools, columns, settings, workspace.database)
+            ready = _Ready(model, pools, scores, requests)
+        yield outcome, ready
 
 
 def _rows(location: str, settings: Settings, workspace: Workspace) -> Iterator[Row]:
@@ -87,25 +135,7 @@ def _rows(location: str, settings: Settings, workspace: Workspace) -> Iterator[R
                         yield read_row(shard, record, settings)
 
 
-def _benchmark(
-    model: ChatModel,
-    outcome: Outcome,
-    pools: Pools,
-    requests: Requests,
-    settings: Settings,
-    workspace: Workspace,
-) -> Benchmark:
-    artifacts, screen = workspace.artifacts, outcome.made.result(Screen)
-    activations = outcome.made.result(ProbeActivations)
+def _columns(outcome: Outcome, workspace: Workspace) -> Columns:
+    activations, screen = outcome.made.result(ProbeActivations), outcome.made.result(Screen)
     layer = outcome.made.result(SensitiveLayer).layer
-    columns = load_columns(SCORERS, outcome.model, activations, layer, screen, artifacts)
-    held_out = list(map(Example.of, pools.held_out))
-    collected = outcome.made.result(Replay)
-    replay, line = load_replay(model, collected, artifacts), load_line(collected, artifacts)
-    return Benchmark(
-        pools,
-        score_pools(model, pools, columns, settings, workspace.database),
-        screen.threshold,
-        Trials(model, requests, held_out, replay, line, workspace.benchmark),
-        settings,
-    )
+    return load_columns(SCORERS, outcome.model, activations, layer, screen, workspace.artifacts)
