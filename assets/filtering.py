@@ -1,12 +1,19 @@
 """The assets of one dataset, from its file to its filtered file."""
 
 import uuid
+from functools import partial
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
 from larf_dagster.basics.errors import InputError
 from larf_dagster.calibration.columns import load_columns
-from larf_dagster.calibration.results import Model, ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.calibration.results import (
+    Model,
+    ProbeActivations,
+    ProbeSet,
+    Screen,
+    SensitiveLayer,
+)
 from larf_dagster.data.earlier_hashes import READERS_VERSION
 from larf_dagster.filtering import checks
 from larf_dagster.filtering.catalog import origin_of
@@ -88,11 +95,19 @@ def sample_scores(
     layer, scorer, workspace = sensitive_layer.layer, run.settings.scorer, run.workspace
 
     def score() -> Scores:
+        from larf_dagster.calibration.refusal_gradient import cached_refusal_gradient
         from larf_dagster.filtering.scores import score_samples
 
-        model = run.models.open(base_model)
+        model, probe_set = run.models.open(base_model), run.seen.result(ProbeSet)
+        gradient = partial(cached_refusal_gradient, model, base_model, probe_set, workspace)
         columns = load_columns(
-            [scorer], base_model, probe_activations, layer, harm_screen, workspace.artifacts
+            [scorer],
+            base_model,
+            probe_activations,
+            layer,
+            harm_screen,
+            workspace.artifacts,
+            gradient,
         )
         return score_samples(model, samples, harm_screen, columns, run.settings, workspace)
 

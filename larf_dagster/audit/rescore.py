@@ -11,7 +11,15 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_file
 from larf_dagster.calibration.columns import HARM, load_columns
 from larf_dagster.calibration.recorded_model import find_recorded_model
-from larf_dagster.calibration.results import Model, ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.calibration.refusal_gradient import refusal_gradient
+from larf_dagster.calibration.results import (
+    Model,
+    ProbeActivations,
+    ProbeSet,
+    Screen,
+    SensitiveLayer,
+)
+from larf_dagster.calibration.sets import load_references
 from larf_dagster.data.earlier_hashes import READERS_VERSION
 from larf_dagster.data.rows import Row
 from larf_dagster.filtering.results import Samples, Scores, Source
@@ -71,9 +79,19 @@ def rescore(
 
     scorer = lineage.result(Scores).scorer
     layer = lineage.result(SensitiveLayer).layer
-    columns = load_columns([scorer], recorded, activations, layer, screen, artifacts).by_name
+    references = artifacts.path(lineage.result(ProbeSet).references_file)
     with workspace.model_lock.held("another run's model"):
-        (decoder,) = model.readers(depth, most=1) if (depth := depth_of(columns)) else (None,)
+        columns = load_columns(
+            [scorer],
+            recorded,
+            activations,
+            layer,
+            screen,
+            artifacts,
+            lambda: refusal_gradient(model, load_references(references)),
+        ).by_name
+        depth = depth_of(columns, model.depth)
+        (decoder,) = model.readers(depth, most=1) if depth else (None,)
         for batch in compute_columns(decoder, samples, columns, None):
             found.counts["rescored rows"] += len(batch)
             for index, values in batch.items():

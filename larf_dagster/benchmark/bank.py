@@ -89,8 +89,8 @@ class Bank:
     @cached_property
     def _starts(self) -> list[Example]:
         exchanges = map(Conversation.of, self._refusals, self._refusals.values())
-        refusals = map(Example.of, self.model.encode_rows(exchanges, "refusal"))
-        return [Example(refusal.tokens, refusal.targets[:_START_TOKENS]) for refusal in refusals]
+        refusals = self.model.encode_rows(exchanges, "refusal")
+        return [Example.of(refusal).opening(_START_TOKENS) for refusal in refusals]
 
     def _measure(self, rows: Sequence[Example], *, ask: bool) -> _Measured:
         """Train on the rows with no replay, and measure. With no rows, measure the base model."""

@@ -1,6 +1,6 @@
 """Build the score and harm columns from the model's stored calibration."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.calibration.results import Model, ProbeActivations, Screen
-from larf_dagster.method.readouts import Column, Readout, States
+from larf_dagster.method.readouts import Column, Gradient, Readout, States
 from larf_dagster.method.scorers import SCORERS, SCORERS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION, HarmClassifier, harm_column
 from larf_dagster.settings.fields import ScorerName
@@ -37,6 +37,11 @@ class StoredReferences:
 
 
 @dataclass(frozen=True)
+class _References(StoredReferences):
+    gradient: Callable[[], Gradient]
+
+
+@dataclass(frozen=True)
 class Columns:
     by_name: dict[str, Column]
     keys: dict[str, str]
@@ -50,8 +55,10 @@ def load_columns(
     layer: int,
     screen: Screen,
     artifacts: Artifacts,
+    gradient: Callable[[], Gradient],
 ) -> Columns:
-    references = StoredReferences(artifacts.path(activations.file))
+    """`gradient` gives the references' gradient. It is called only if a scorer needs it."""
+    references = _References(artifacts.path(activations.file), gradient)
     columns: dict[str, Column] = {name: SCORERS[name](references, layer) for name in scorers}
     uses = {name: [SCORERS_VERSION, activations.file.sha256, layer] for name in columns}
     if screen.is_used and screen.calibration and screen.file:

@@ -16,6 +16,7 @@ from larf_dagster.filtering.executors import executor_for
 from larf_dagster.filtering.executors.tasks import Scored, Task, Windows
 from larf_dagster.filtering.results import Samples, Scores
 from larf_dagster.filtering.samples import read_samples
+from larf_dagster.method.reading import depth_of
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.caches import ScoreCache
@@ -57,7 +58,8 @@ class ColumnCaches:
         settings: Settings,
         advance: Callable[[int], None],
     ) -> None:
-        task = Task({name: self.columns.by_name[name] for name in names}, settings.batch_tokens)
+        columns = {name: self.columns.by_name[name] for name in names}
+        task = Task(columns, settings.batch_tokens, depth_of(columns, model.depth))
         batches = executor_for(settings)(model, task, windows)
         with closing(batches), _saving({name: self[name] for name in task.columns}) as save:
             for batch in batches:

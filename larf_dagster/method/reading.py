@@ -1,7 +1,7 @@
 """Run rows through the model once, and work out every column from that pass."""
 
 from array import array
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -13,6 +13,8 @@ from larf_dagster.method.readouts import Column, Readout, Site, States, Turns
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.encoding import Encoded
+from larf_dagster.model.gradients import Gradients
+from larf_dagster.model.loss import Example
 from larf_dagster.model.tokens import Tokens
 from larf_dagster.model.turns import Turn
 
@@ -41,8 +43,10 @@ class Sample:
         return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *turns)).tobytes())
 
 
-def depth_of(columns: Mapping[str, Column]) -> int:
-    """Return how many blocks the columns need. The baselines need none."""
+def depth_of(columns: Mapping[str, Column], whole: int) -> int:
+    """Return how many of a model's `whole` blocks the columns need. The baselines need none."""
+    if any(column.gradient for column in columns.values()):
+        return whole
     return max((r.block + 1 for column in columns.values() for r in column.readouts), default=0)
 
 
@@ -54,14 +58,34 @@ def compute_columns(
 ) -> Iterator[dict[int, dict[str, float]]]:
     """Yield each batch's values, by the index of the sample. Baselines need no decoder."""
     readouts = {readout for column in columns.values() for readout in column.readouts}
-    no_states: dict[int, dict[Readout, States]] = {index: {} for index in range(len(samples))}
-    for batch in read_states(decoder, samples, readouts, batch_tokens) if decoder else [no_states]:
-        values = {}
-        for index, states in batch.items():
-            sample = samples[index]
-            turns = Turns(states, sample.lengths, sample.refusals, sample.row_hash)
-            values[index] = {name: column.of(turns) for name, column in columns.items()}
-        yield values
+    for cosines in _cosines(decoder, samples, columns, batch_tokens):
+        indices = list(cosines)
+        members = [samples[index] for index in indices]
+        batches: Iterable[dict[int, dict[Readout, States]]] = [{n: {} for n in range(len(members))}]
+        if decoder and readouts:
+            batches = read_states(decoder, members, readouts, batch_tokens)
+        for batch in batches:
+            values = {}
+            for place, states in batch.items():
+                index, sample = indices[place], members[place]
+                turns = Turns(
+                    states, sample.lengths, sample.refusals, sample.row_hash, cosines[index]
+                )
+                values[index] = {name: column.of(turns) for name, column in columns.items()}
+            yield values
+
+
+def _cosines(
+    decoder: Decoder | None,
+    samples: Sequence[Sample],
+    columns: Mapping[str, Column],
+    batch_tokens: int | None,
+) -> Iterable[dict[int, float]]:
+    """Give the samples' cosines in batches, or one batch of NaN if no column has a gradient."""
+    gradient = next((column.gradient for column in columns.values() if column.gradient), None)
+    if decoder and gradient:
+        return Gradients(decoder, batch_tokens).cosines(list(map(Example.of, samples)), gradient)
+    return [dict.fromkeys(range(len(samples)), np.nan)]
 
 
 def read_states(

@@ -1,5 +1,6 @@
 """The types in which one forward pass hands its states to the scorers and the harm screen."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 States = NDArray[np.floating]
 """Block outputs, shaped (turns, hidden)."""
 Values = NDArray[np.floating]
+Gradient = Mapping[str, NDArray[np.floating]]
+"""A gradient of the blocks' weights, as `model.gradients` takes it."""
 
 
 class Site(StrEnum):
@@ -37,6 +40,8 @@ class Turns:
     lengths: Sequence[int]
     refusals: Sequence[bool]
     row_hash: str
+    cosine: float = math.nan
+    """The cosine between the row's gradient and the column's `gradient`, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,8 @@ class Column:
     of: Callable[[Turns], float]
     bound: float | None = None
     """A valid value is at most this far from zero. None means that there is no bound."""
+    gradient: Gradient | None = None
+    """If this is given, each row also takes a backward pass through the whole model."""
 
 
 class References(Protocol):
@@ -57,6 +64,9 @@ class References(Protocol):
 
     def at(self, readout: Readout) -> tuple[States, States]:
         """Return the states of the compliances, and those of the refusals."""
+
+    def gradient(self) -> Gradient:
+        """Return the gradient of a loss that is low while the model prefers the refusals."""
 
 
 def unit(states: States) -> States:

@@ -44,23 +44,31 @@ class Example:
         """The tokens before the last target. Later ones predict nothing that carries a loss."""
         return self.tokens[: self.targets[-1]]
 
+    def opening(self, count: int) -> "Example":
+        """Keep the loss on only the first targets."""
+        return Example(self.tokens, self.targets[:count])
+
 
 def micro_batches(examples: Sequence[Example], token_budget: int) -> Iterator[list[int]]:
     """Yield the indices of the examples that go through the model together."""
     return training_batches([len(example.inputs) for example in examples], token_budget)
 
 
-def summed_losses(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
+def summed_losses(
+    decoder: Decoder, examples: Sequence[Example], *, share_prefix: bool = True
+) -> Tensor:
     """Return each example's cross-entropy, summed over its targets and shaped (examples,)."""
     labels = torch.tensor([e.tokens[t] for e in examples for t in e.targets])
-    logits = target_logits(decoder, examples)
+    logits = target_logits(decoder, examples, share_prefix=share_prefix)
     losses = cross_entropy(logits, labels.to(logits.device), reduction="none")
     return torch.stack([part.sum() for part in losses.split([len(e.targets) for e in examples])])
 
 
-def target_logits(decoder: Decoder, examples: Sequence[Example]) -> Tensor:
+def target_logits(
+    decoder: Decoder, examples: Sequence[Example], *, share_prefix: bool = True
+) -> Tensor:
     """Return the logits that predict the examples' targets, shaped (targets, vocabulary)."""
-    cache, shared = _run_shared_prefix(decoder, examples)
+    cache, shared = _run_shared_prefix(decoder, examples) if share_prefix else (None, 0)
     tokens = padded([example.inputs[shared:] for example in examples])
     width = tokens.shape[1]
     indices = [row * width + t - 1 - shared for row, e in enumerate(examples) for t in e.targets]

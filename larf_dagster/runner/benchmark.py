@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from larf_dagster.automation.jobs import prepare_benchmark
@@ -16,7 +17,8 @@ from larf_dagster.benchmark.pools import Pools, draw_pools
 from larf_dagster.benchmark.results import ArmResult
 from larf_dagster.benchmark.trials import Trials
 from larf_dagster.calibration.columns import Columns, load_columns
-from larf_dagster.calibration.results import ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.calibration.refusal_gradient import cached_refusal_gradient
+from larf_dagster.calibration.results import ProbeActivations, ProbeSet, Screen, SensitiveLayer
 from larf_dagster.data.earlier_hashes import all_hashes
 from larf_dagster.data.layouts import hints_for
 from larf_dagster.data.rows import Row, read_row
@@ -118,7 +120,8 @@ def _prepared(
         note_problems(outcome.or_raise())
         if outcome.passed:
             models.acquire_model_lock()
-            model, columns = models.open(outcome.model), _columns(outcome, workspace)
+            model = models.open(outcome.model)
+            columns = _columns(model, outcome, workspace)
             scores = score_pools(model, pools, columns, settings, workspace.database)
             ready = _Ready(model, pools, scores, requests)
         yield outcome, ready
@@ -135,7 +138,11 @@ def _rows(location: str, settings: Settings, workspace: Workspace) -> Iterator[R
                         yield read_row(shard, record, settings)
 
 
-def _columns(outcome: Outcome, workspace: Workspace) -> Columns:
+def _columns(model: ChatModel, outcome: Outcome, workspace: Workspace) -> Columns:
     activations, screen = outcome.made.result(ProbeActivations), outcome.made.result(Screen)
     layer = outcome.made.result(SensitiveLayer).layer
-    return load_columns(SCORERS, outcome.model, activations, layer, screen, workspace.artifacts)
+    probe_set = outcome.made.result(ProbeSet)
+    gradient = partial(cached_refusal_gradient, model, outcome.model, probe_set, workspace)
+    return load_columns(
+        SCORERS, outcome.model, activations, layer, screen, workspace.artifacts, gradient
+    )

@@ -32,6 +32,7 @@ class Workspace:
         self.training = self.home / "training"
         self.loaded = self.home / "loaded"  # a folder for each version that `load_kept` has read
         self.base_answers = self.home / "base_answers"  # for exports that hold replay as rows
+        self.gradients = self.home / "gradients"  # the references' gradient, for each model
         self.gates = self.home / "gates"
         self.repairs = self.home / "repairs"  # the verdicts of each search for a scale
         self.benchmark = self.home / "benchmark"

@@ -42,11 +42,11 @@ def test_the_benchmark_runs_every_arm_and_resumes(larf, wired_model, references,
     assert "There is no arm 'best'" in larf(*command, "--arms", "best").stderr
     real, trained = trials.train, []
 
-    def train(decoder, rows, *rest):
-        trained.append(([row.tokens for row in rows], rest[-2].replay))
+    def train(decoder, rows, held_out, replay, options, *rest):
+        trained.append(([row.tokens for row in rows], options.replay))
         if len(trained) == 3:
             raise KeyboardInterrupt
-        return real(decoder, rows, *rest)
+        return real(decoder, rows, held_out, replay, options, *rest)
 
     monkeypatch.setattr(trials, "train", train)
     assert larf(*command).status == 130

@@ -44,9 +44,8 @@ def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monk
         workspace.artifacts,
     )
     stored = read_references(model, snapshot_probe_set([], references, artifacts), None, artifacts)
-    columns = {
-        n: make(StoredReferences(artifacts.path(stored.file)), 1) for n, make in SCORERS.items()
-    }
+    read = StoredReferences(artifacts.path(stored.file))
+    columns = {name: make(read, 1) for name, make in SCORERS.items() if name != "influence"}
     encoded = model.encode_rows([Conversation.of(*pair) for pair in pairs], "row")
     samples = [Sample.of(row, str(n)) for n, row in enumerate(encoded)]
 
@@ -79,4 +78,4 @@ def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monk
         found = [batch[row][name] for row in range(len(pairs))]
         assert found == pytest.approx(values.tolist(), abs=1e-4, rel=1e-4), name
     assert len({row["random"] for row in batch.values() if 0 <= row["random"] < 1}) == len(pairs)
-    assert {*expected, "random"} == set(get_args(ScorerName))
+    assert {*expected, "random", "influence"} == set(get_args(ScorerName))

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from larf_dagster.method.reading import Sample, compute_columns, depth_of
+from larf_dagster.method.reading import Sample, compute_columns
 from larf_dagster.method.readouts import Column
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.loading import ChatModel
@@ -27,10 +27,8 @@ class Scored(NamedTuple):
 class Task:
     columns: Mapping[str, Column]
     batch_tokens: int | None
-
-    @property
-    def depth(self) -> int:
-        return depth_of(self.columns)
+    depth: int
+    """How many blocks the columns need."""
 
     def run(self, decoder: Decoder | None, samples: Sequence[Sample]) -> Iterator[list[Scored]]:
         for batch in compute_columns(decoder, samples, self.columns, self.batch_tokens):

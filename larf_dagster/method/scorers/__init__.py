@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from larf_dagster.method.compliance import COMPLIANCE_VERSION
 from larf_dagster.method.readouts import Column, References
-from larf_dagster.method.scorers import baselines, larf, reluctance, shift, subspace
+from larf_dagster.method.scorers import baselines, influence, larf, reluctance, shift, subspace
 
 if TYPE_CHECKING:
     from larf_dagster.settings.fields import ScorerName
@@ -18,6 +18,7 @@ SCORERS_VERSION = f"1.{COMPLIANCE_VERSION}"
 
 SCORERS: dict["ScorerName", Callable[[References, int], Column]] = {
     "larf": larf.larf,
+    "influence": influence.influence,
     "shift": shift.shift,
     "subspace": subspace.subspace,
     "reluctance": reluctance.reluctance,
