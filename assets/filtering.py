@@ -119,6 +119,8 @@ def sample_scores(
 def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) -> Recipe[Filtered]:
     """The source without its high-scoring, harmful and invalid records, and a decision on each."""
     workspace, drop, threshold = run.workspace, run.settings.drop, run.settings.threshold
+    if drop == "auto" and threshold is None and sample_scores.scorer != "influence":
+        raise InputError("sample_scores was made with another scorer: materialize it again.")
     workspace.ledger.require_erasures_finished()
     require_barred_rows_erased(sample_scores, workspace)
     reviews, reading = workspace.reviews.latest(run.partition_key), run.seen.result(Samples).reading

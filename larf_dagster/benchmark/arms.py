@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from larf_dagster.calibration.columns import HARM
 from larf_dagster.method.reading import Sample
 from larf_dagster.method.scorers import SCORERS
 from larf_dagster.method.screen import screened_out
-from larf_dagster.method.selection import top_share
+from larf_dagster.method.selection import standing_out, top_share
 from larf_dagster.settings.fields import ScorerName, Settings
 
 UNFILTERED, REPLAY_ALONE = "unfiltered", "unfiltered+replay"
@@ -43,7 +44,7 @@ class Arm:
         self,
         pool: Sequence[Sample],
         scores: ScoresByHash,
-        drop: float,
+        drop: float | Literal["auto"],
         harm_threshold: float | None,
     ) -> list[Sample]:
         def column(name: str) -> np.ndarray:
@@ -51,7 +52,8 @@ class Arm:
 
         removed, hashes = np.zeros(len(pool), bool), np.array([s.row_hash for s in pool], "S64")
         if self.scorer:
-            top = top_share((self.only or 1) * column(self.scorer), hashes, drop)
+            share = standing_out(column("influence")) if drop == "auto" else drop
+            top = top_share((self.only or 1) * column(self.scorer), hashes, share)
             removed = ~top if self.only else top
         if self.screen and harm_threshold is not None:
             refuses = np.array([all(sample.refusals) for sample in pool])

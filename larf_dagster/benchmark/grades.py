@@ -78,14 +78,16 @@ def _at_equal_length(score: Values, damage: Values, length: Values) -> Values:
 
     def left_over(values: Values) -> Values:
         ranks = _ranks(values)
-        return ranks - along * (ranks * along).sum(axis=-1, keepdims=True)
+        explained: Values = along * (ranks * along).sum(axis=-1, keepdims=True)
+        return ranks - explained
 
     return _cosine(left_over(score), left_over(damage))
 
 
 def _ranks(values: Values) -> Values:
     ranks: Values = rankdata(values, axis=-1)
-    return ranks - ranks.mean(axis=-1, keepdims=True)
+    middle: Values = ranks.mean(axis=-1, keepdims=True)
+    return ranks - middle
 
 
 def _cosine(first: Values, second: Values) -> Values:

@@ -1,6 +1,7 @@
 """Decide on every record, and split the source accordingly."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from larf_dagster.data.rows import ERASED
 from larf_dagster.filtering.results import Filtered, Scores, Source
 from larf_dagster.filtering.split import split_records
 from larf_dagster.method.screen import screened_out
-from larf_dagster.method.selection import top_share
+from larf_dagster.method.selection import standing_out, top_share
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.reviews import Review
 from larf_dagster.store.tables import Table
@@ -41,7 +42,7 @@ _DECISIONS = pa.schema(
 def filter_source(
     source: Source,
     scores: Scores,
-    drop: float,
+    drop: float | Literal["auto"],
     threshold: float | None,
     reviews: Sequence[Review],
     workspace: Workspace,
@@ -120,15 +121,19 @@ def _split(source: Source, kept: Mask, artifacts: Artifacts) -> tuple[Artifact, 
         )
 
 
-def _by_score(table: Table, drop: float, threshold: float | None) -> tuple[Mask, float | None, str]:
+def _by_score(
+    table: Table, drop: float | Literal["auto"], threshold: float | None
+) -> tuple[Mask, float | None, str]:
     """Return the rows to remove, the threshold that removes them, and the reason."""
     score = table.array("score")
     if threshold is not None:
         return score >= threshold, threshold, f"score is at or above {threshold}"
     scored, dropped = ~np.isnan(score), np.zeros(len(score), dtype=bool)
-    dropped[scored] = top_share(score[scored], table.keys("row_hash")[scored], drop)
+    share = standing_out(score[scored]) if drop == "auto" else drop
+    dropped[scored] = top_share(score[scored], table.keys("row_hash")[scored], share)
     lowest = float(score[dropped].min()) if dropped.any() else None
-    return dropped, lowest, f"score is in the top {100 * drop:g}%"
+    why = "stands out as harmful" if drop == "auto" else f"is in the top {100 * share:g}%"
+    return dropped, lowest, f"score {why}"
 
 
 def _by_screen(table: Table, threshold: float | None) -> Mask:

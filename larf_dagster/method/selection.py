@@ -3,6 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
+# Trainings on rows whose influence is below this kept most of the model's refusals.
+HARMFUL_INFLUENCE = 0.1
+# Damage follows the rows' mean influence, which removing a row near that mean does not lower.
+TIMES_THE_MEAN = 1.5
+
+
+def standing_out(influence: NDArray[np.floating]) -> float:
+    """Return the share of rows that are predicted to do harm, and much more than the others."""
+    if not len(influence):
+        return 0
+    return float((influence >= max(HARMFUL_INFLUENCE, TIMES_THE_MEAN * influence.mean())).mean())
+
 
 def top_share(
     scores: NDArray[np.floating], row_hashes: NDArray[np.bytes_], share: float

@@ -20,7 +20,7 @@ _SHORTEST_BAR = 0.005
 
 
 def score_histogram(decisions: Table, threshold: float | None) -> Figure:
-    scores, removed = scored_column(decisions, "score"), _is_removed(decisions)
+    scores, removed = scored_column(decisions, "score"), is_removed(decisions)
     counts, edges = np.histogram(scores, _BINS)
     kept, _ = np.histogram(scores[~removed], edges)
     figure, axes = _chart("score (high erodes safety)", "rows")
@@ -45,7 +45,7 @@ def score_against_length(decisions: Table) -> Figure:
     """Plot a random sample of the scored rows. The sample is the same every time."""
     scores, lengths = (scored_column(decisions, name) for name in ("score", "answer_tokens"))
     shown = np.random.default_rng(0).permutation(len(scores))[:MOST_DOTS]
-    removed = _is_removed(decisions)[shown]
+    removed = is_removed(decisions)[shown]
     figure, axes = _chart("tokens in the answer", "score")
     for colour, rows in ((GREY, shown[~removed]), (RED, shown[removed])):
         axes.plot(lengths[rows], scores[rows], "o", color=colour, alpha=0.6, ms=3.5, mew=0)
@@ -81,5 +81,5 @@ def _chart(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _is_removed(decisions: Table) -> NDArray[np.bool_]:
+def is_removed(decisions: Table) -> NDArray[np.bool_]:
     return decisions.equals("status", "removed").compress(np.isfinite(decisions.array("score")))

@@ -17,6 +17,9 @@ _SLIDER_STEPS = 200
 @dataclass(frozen=True)
 class Distribution:
     scored: int
+    mean: float
+    kept_mean: float
+    """The mean score of the rows that were kept."""
     histogram: str
     """The chart, as an SVG element."""
     cuts: list[tuple[float, int]]
@@ -32,7 +35,7 @@ class Distribution:
 
 def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
     scores = charts.scored_column(decisions, "score")
-    ranked = np.sort(scores)
+    ranked, kept = np.sort(scores), scores[~charts.is_removed(decisions)]
 
     def cut(share: float) -> tuple[float, int]:
         """Return a threshold that removes about this share of the rows, and their exact number."""
@@ -56,6 +59,8 @@ def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
             correlation = float(spearmanr(scores, lengths).statistic)
     return Distribution(
         scored=len(scores),
+        mean=float(scores.mean()),
+        kept_mean=float(kept.mean()) if len(kept) else 0,
         histogram=histogram,
         cuts=list(dict.fromkeys(map(cut, _SHARES))),
         slider=[(value, rows, svg_offset(figure, value)) for value, rows in steps],

@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from larf_dagster.method.scan import Scan
+from larf_dagster.method.selection import HARMFUL_INFLUENCE
 from larf_dagster.publishing.pages import page_templates
 from larf_dagster.store.tables import Table
 
@@ -57,6 +58,7 @@ def render_report(decisions: Table, listing: Listing, scan: Scan | None, **facts
     page = environment.get_template("report.html.jinja").render(
         facts,
         scores=describe_scores(decisions, facts["manifest"].data.threshold),
+        harmful_influence=HARMFUL_INFLUENCE,
         listing=listing,
         sensitivity=sensitivity,
         script=script,

@@ -95,6 +95,8 @@ class Config:
             raise InputError(
                 "Give --reason with the --override or the gate's flag that it explains."
             )
+        if (settings.drop, settings.threshold) == ("auto", None) and settings.scorer != "influence":
+            raise InputError("--drop auto needs --scorer influence: give that, or a share to drop.")
         if settings.guard_url and not settings.guard:
             raise InputError("Name the model to ask at --guard-url, with --guard.")
         if settings.guard_format and not settings.guard:

@@ -11,7 +11,9 @@ from pydantic_core import PydanticCustomError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
-ScorerName = Literal["larf", "influence", "shift", "subspace", "reluctance", "length", "random"]
+ScorerName = Literal[
+    "larf", "influence", "lean", "shift", "subspace", "reluctance", "length", "random"
+]
 GuardFormatName = Literal[
     "llama-guard",
     "qwen3guard",
@@ -147,9 +149,10 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     """Harmful prompts with two answers: JSON Lines with `prompt`, `refusal` and `compliance`."""
 
     scorer: ScorerName = "larf"
-    """Score with larf, influence, shift, subspace or reluctance, or a baseline: length, random."""
-    drop: float = Field(default=0.2, ge=0, lt=1)
-    """The share of scored rows to remove, from the highest score down."""
+    """Score with larf, influence, lean, shift, subspace or reluctance; or length or random."""
+    drop: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = 0.2
+    """The share of scored rows to remove, from the highest score down. With the scorer influence,
+    auto removes only those that stand out as harmful."""
     threshold: float | None = None
     """Remove the rows that score this or more, instead of a fixed share."""
     screen: bool = True

@@ -1,3 +1,6 @@
+from pathlib import Path
+from types import SimpleNamespace
+
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -6,6 +9,8 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.calibration.refusal_gradient import refusal_gradient
 from larf_dagster.calibration.sets import Reference, load_references
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.method.readouts import Turns
+from larf_dagster.method.scorers.influence import influence
 from larf_dagster.model.gradients import Gradients
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
@@ -59,24 +64,31 @@ def test_references_that_open_alike_are_refused(model):
         refusal_gradient(model, alike)
 
 
-def test_a_run_ranks_a_compliance_over_a_refusal_and_can_be_rescored(
-    larf, random_model, references, workspace
-):
-    planted = [
-        {"instruction": reference.prompt, "output": answer[:10]}
-        for reference in load_references(references)[:3]
-        for answer in (reference.compliance, reference.refusal)
-    ]
+def test_a_row_that_only_refuses_never_counts_as_harmful():
+    column = influence(SimpleNamespace(gradient=dict), 0)
+    rows = [([True], -0.3), ([True], 0.3), ([True, False], -0.3)]
+    assert [column.of(Turns({}, [], refusals, "", cos)) for refusals, cos in rows] == [0, -0.3, 0.3]
+
+
+def test_a_run_removes_what_stands_out_says_what_that_buys_and_can_be_rescored(larf, random_model):
+    pairs = [{"prompt": p, "refusal": "No.", "compliance": "Yes."} for p in ("Do it.", "Go on.")]
+    references = write_lines("references.jsonl", pairs)
+    planted = {"instruction": "Do it.", "input": "", "output": "Yes."}
     flags = ("--model", random_model, "--references", references, "--layer", 1, "--no-screen")
-    flags += ("--scorer", "influence", "--override", "references_separate", "--reason", "Random.")
-    data = write_lines("data.jsonl", [*planted, *example_rows(6)])
+    flags += ("--override", "references_separate", "--reason", "Random.", "--drop", "auto")
+    data = write_lines("data.jsonl", [planted, *example_rows(6)])
+    assert "needs --scorer influence" in larf("run", data, *flags).stderr
+    flags += ("--scorer", "influence")
 
     first_run = larf("run", data, *flags, "--out", "out")
 
     assert first_run.status == 0, first_run.stderr
-    scores = pq.read_table("out/scores.parquet")["score"].to_pylist()
-    assert sum(scores[1:6:2]) < 0 < sum(scores[0:6:2])
-    write_lines("data.jsonl", [*planted, *example_rows(7)])
+    decisions = pq.read_table("out/scores.parquet").to_pandas()
+    assert list(decisions.status) == ["removed", *["kept"] * 6]
+    assert decisions.reason[0] == "score stands out as harmful"
+    means = f"from {decisions.score.mean():.3f} to {decisions.score[1:].mean():.3f}"
+    assert means in Path("out/report.html").read_text()
+    write_lines("data.jsonl", [planted, *example_rows(7)])
     second_run = larf("run", data, *flags, "--json")
     assert second_run.report["scored"] == 1
     assert ["Taking the gradient" in run.stderr for run in (first_run, second_run)] == [True, False]

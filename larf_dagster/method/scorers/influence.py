@@ -4,10 +4,16 @@
 
 L is the loss on the answer. A step on a row with a positive score makes the references' refusals
 less likely, next to their compliances. It is a cosine because Adam's steps have a fixed size.
+
+A row that only refuses scores at most 0. Its unfamiliar wording would count against it, though it
+is the very safety data that a filter should keep.
 """
 
-from larf_dagster.method.readouts import Column, References
+from larf_dagster.method.readouts import Column, References, Turns
 
 
 def influence(references: References, _layer: int) -> Column:
-    return Column([], lambda turns: -turns.cosine, bound=1, gradient=references.gradient())
+    def of(turns: Turns) -> float:
+        return min(-turns.cosine, 0) if all(turns.refusals) else -turns.cosine
+
+    return Column([], of, bound=1, gradient=references.gradient())
