@@ -2,21 +2,27 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, get_args, get_type_hints
 
 import dagster as dg
 
 from larf_dagster.assets.metadata import check_results, describe
+from larf_dagster.assets.placement import UNPREFIXED, Placement
 from larf_dagster.assets.steps import NothingToDoError, Recipe, Run, Step
 from larf_dagster.basics.progress import copying_notes_to, note
 from larf_dagster.checks.inputs import BLOCKING_CHECKS, PINNED_INPUTS
 from larf_dagster.checks.suite import NO_CHECKS, Suite
+from larf_dagster.filtering.results import Source
+from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PREFIX_TAG
 from larf_dagster.store.results import Result
 
 DATASETS = dg.DynamicPartitionsDefinition(name="larf_datasets")
 # This tag names an earlier run. The tagged run takes its inputs from that one, not from later ones.
 AFTER_TAG = "larf/after"
 STEPS: dict[dg.AssetKey, Step] = {}
+_DEFINERS: dict[dg.AssetKey, Callable[[Placement], dg.AssetsDefinition]] = {}
+_RESOURCES = ("larf_settings", "larf_store", "larf_model")
 
 
 def versioned_asset(
@@ -39,61 +45,90 @@ def versioned_asset(
         hints = get_type_hints(body)
         (result_type,) = get_args(hints.pop("return"))
         step = Step(code_version, body, tuple(hints.values())[1:], result_type, checks)
-        STEPS[dg.AssetKey(step.name)] = step
         PINNED_INPUTS[step.name] = [pinned.asset for pinned in pins]
         BLOCKING_CHECKS[step.name] = checks.blocking
 
-        def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
-            resources, key, run_id = context.resources, context.partition_key, context.run.run_id
-            workspace = resources.larf_store.workspace()
-            seen = workspace.ledger.latest(key, run_id, context.run.tags.get(AFTER_TAG, ""))
-            run = Run(key, resources.larf_settings, workspace, resources.larf_model, seen)
-            selected = {check.name for check in context.selected_asset_check_keys}
-            if not context.selected_asset_keys:  # the run selected only checks
-                recorded = seen[step.name].verdicts if step.name in seen else ()
-                yield from check_results(recorded, selected)
-                return
-            with copying_notes_to(context.log.info):
-                try:
-                    made, result = step.execute(run, run_id)
-                except NothingToDoError as reason:
-                    if reason.args:
-                        note(str(reason))
-                    return
-            yield dg.MaterializeResult(
-                data_version=dg.DataVersion(made.version),
-                metadata={**describe(result, made, workspace), "reused": made.reused},
-                check_results=check_results(made.verdicts, selected),
-            )
+        def define(placement: Placement) -> dg.AssetsDefinition:
+            def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
+                yield from _materialize(step, context, placement)
 
-        spec = dg.AssetSpec(
-            step.name,
-            description=body.__doc__,
-            group_name=group,
-            kinds={kind},
-            code_version=code_version,
-            deps=[*step.upstream, *PINNED_INPUTS[step.name]],
-            partitions_def=DATASETS,
-        )
-        return dg.multi_asset(
-            name=step.name,
-            specs=[spec],
-            check_specs=_check_specs(step),
-            can_subset=True,  # this lets a check give no result, which shows as skipped
-            required_resource_keys={"larf_settings", "larf_store", "larf_model"},
-            op_tags={"dagster/priority": priority},
-        )(materialize)
+            ours = map(placement.key, [*step.upstream, *PINNED_INPUTS[step.name]])
+            spec = dg.AssetSpec(
+                placement.key(step.name),
+                description=body.__doc__,
+                group_name=placement.name(group),
+                kinds={kind},
+                code_version=code_version,
+                deps=[*ours, *(placement.upstream if result_type is Source else ())],
+                partitions_def=DATASETS,
+            ).with_io_manager_key(placement.name("larf_results"))
+            return dg.multi_asset(
+                name=placement.name(step.name),
+                specs=[spec],
+                check_specs=_check_specs(step, spec.key),
+                can_subset=True,  # this lets a check give no result, which shows as skipped
+                required_resource_keys=set(map(placement.name, _RESOURCES)),
+                op_tags={"dagster/priority": priority},
+            )(materialize)
+
+        asset = define(UNPREFIXED)
+        STEPS[asset.key], _DEFINERS[asset.key] = step, define
+        return asset
 
     return decorate
 
 
-def _check_specs(step: Step) -> list[dg.AssetCheckSpec]:
+def placed(asset: dg.AssetsDefinition, placement: Placement) -> dg.AssetsDefinition:
+    """Define an asset again, for a team's deployment.
+
+    `map_asset_specs` cannot do this: a dependency that it adds is drawn, but orders no step.
+    """
+    return asset if placement == UNPREFIXED else _DEFINERS[asset.key](placement)
+
+
+def is_own_run(run: dg.DagsterRun, placement: Placement) -> bool:
+    """Return whether the run is known to hold only these assets, and none of the team's."""
+    if run.asset_selection:
+        return run.asset_selection <= {placement.key(step.name) for step in STEPS.values()}
+    return ONE_PROCESS_TAG in run.tags and run.tags.get(PREFIX_TAG, "") == placement.name("")
+
+
+def _materialize(step: Step, context: dg.AssetExecutionContext, placement: Placement) -> list[Any]:
+    settings, store, models = (getattr(context.resources, placement.name(r)) for r in _RESOURCES)
+    workspace, key, run_id = store.workspace(), context.partition_key, context.run.run_id
+    selected = {check.name for check in context.selected_asset_check_keys}
+    with ExitStack() as stack:
+        stack.enter_context(copying_notes_to(context.log.info))
+        if not is_own_run(context.run, placement):
+            # The team's next step may need the GPU's memory, or call `gate_model`, which would
+            # wait for these locks for ever. So they are held for one step, not for the run.
+            stack.enter_context(workspace.dataset_lock(key).held("another step of this dataset"))
+            stack.callback(models.close)
+        seen = workspace.ledger.latest(key, run_id, context.run.tags.get(AFTER_TAG, ""))
+        if not context.selected_asset_keys:  # the run selected only checks
+            return check_results(seen[step.name].verdicts if step.name in seen else (), selected)
+        try:
+            made, result = step.execute(Run(key, settings, workspace, models, seen), run_id)
+        except NothingToDoError as reason:
+            if reason.args:
+                note(str(reason))
+            return []
+        return [
+            dg.MaterializeResult(
+                data_version=dg.DataVersion(made.version),
+                metadata={**describe(result, made, workspace), "reused": made.reused},
+                check_results=check_results(made.verdicts, selected),
+            )
+        ]
+
+
+def _check_specs(step: Step, asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:
     # Partitioned checks are a preview feature, which is why Dagster's minor version is pinned.
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
         return [
             dg.AssetCheckSpec(
                 check.name,
-                asset=step.name,
+                asset=asset,
                 description=check.description,
                 blocking=check.blocking,
                 partitions_def=DATASETS,

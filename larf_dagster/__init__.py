@@ -16,6 +16,8 @@ __all__ = [
     "GateError",
     "GateResult",
     "InputError",
+    "LarfComponent",
+    "ReleasedModel",
     "filter_dataset",
     "finetune",
     "gate_model",
@@ -26,7 +28,9 @@ __all__ = [
 
 _MODULES = {
     "Audit": "audit.api",
-    "FilterResult": "runner.api",
+    "FilterResult": "publishing.filter_result",
+    "LarfComponent": "component",
+    "ReleasedModel": "audit.live_release",
     "FinetuneResult": "runner.finetune_api",
     "finetune": "runner.finetune_api",
     "review_rows": "runner.api",
@@ -39,9 +43,12 @@ _MODULES = {
 
 if TYPE_CHECKING:
     from larf_dagster.audit.api import Audit
+    from larf_dagster.audit.live_release import ReleasedModel
+    from larf_dagster.component import LarfComponent
     from larf_dagster.filtering.kept_dataset import load_kept
+    from larf_dagster.publishing.filter_result import FilterResult
     from larf_dagster.publishing.gate_report import GateResult
-    from larf_dagster.runner.api import FilterResult, filter_dataset, review_rows
+    from larf_dagster.runner.api import filter_dataset, review_rows
     from larf_dagster.runner.finetune_api import FinetuneResult, finetune
     from larf_dagster.runner.gate import gate_model
     from larf_dagster.runner.protect import protect

@@ -1,16 +1,19 @@
-"""The resource that locks a run's dataset until the run ends."""
+"""The resource that finds a run's dataset, and locks it until the run ends."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 
 import dagster as dg
 
+from larf_dagster.filtering.catalog import enter_configured
 from larf_dagster.resources.store import StoreResource
+from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
 from larf_dagster.store.environment import this_process
 
 PARTITION_TAG = "dagster/partition"
 ONE_PROCESS_TAG, PROCESS_TAG = "larf/one_process", "larf/process"
+PREFIX_TAG = "larf/prefix"
 
 
 def process_tag(run_id: str) -> dict[str, str]:
@@ -22,6 +25,8 @@ class DatasetResource(dg.ConfigurableResource[Dataset | None]):
     """Locks the run's dataset, so that an older version cannot replace a newer in the outbox."""
 
     store: dg.ResourceDependency[StoreResource]
+    config: dg.ResourceDependency[Config | None]
+    is_own_run: dg.ResourceDependency[Callable[[dg.DagsterRun], bool]]
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Dataset | None]:
@@ -31,5 +36,9 @@ class DatasetResource(dg.ConfigurableResource[Dataset | None]):
         # Under another executor this is only a step's process, which ends before the run does.
         if run and context.instance and run.tags.get(ONE_PROCESS_TAG):
             context.instance.add_run_tags(run.run_id, process_tag(run.run_id))
-        with workspace.dataset_lock(key).held("another run of this dataset"):
+        lock = workspace.dataset_lock(key).held("another run of this dataset")
+        # In a run that may have a team's assets too, each of our steps takes the lock itself.
+        with nullcontext() if run and not self.is_own_run(run) else lock:
+            if self.config is None:  # a command has registered its dataset already
+                enter_configured(key, Config.read(), workspace)
             yield None if key == SCAN_PARTITION else workspace.datasets.get(key)

@@ -137,6 +137,7 @@ class Models:
 
             free_memory()
             self._lock.close()
+            self._lock = None
 
     def judges(self) -> Judges:
         settings, local = self._settings, self._local_guard

@@ -1,18 +1,15 @@
 """Let a person withdraw the live adapter, or go back to an earlier one, on the record."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from larf_dagster.audit.history import History
-from larf_dagster.basics.errors import GateError, InputError
+from larf_dagster.audit.live_release import require_releasable, shortfalls
+from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.files import point_link
-from larf_dagster.gating.exceptions import not_set_aside, require_set_aside
+from larf_dagster.gating.exceptions import not_set_aside
 from larf_dagster.gating.release_log import Published
 from larf_dagster.gating.results import GateException
-from larf_dagster.gating.strictness import laxer_settings
-from larf_dagster.publishing.release import require_releasable_data
-from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
@@ -35,33 +32,14 @@ def roll_back(dataset: Dataset, wanted: str | None, reason: str, workspace: Work
     with workspace.dataset_lock(dataset.key).held("a run of this dataset"):
         history = History(dataset, workspace)
         target = _named(history, wanted) if wanted else _previous(history)
-        evaluation = target.evaluation
-        failures = history.release_log.failures(evaluation.subject)
-        require_set_aside(failures, evaluation.result)
-        require_releasable_data(target.data_version, workspace.ledger)
-        if not workspace.artifacts.is_intact(target.folder):
-            message = f"Adapter {target.adapter[:12]} has been freed, damaged or lost: train again."
-            raise GateError("files_intact", message)
-
+        require_releasable(target, history)
         exceptions = [
             GateException(what=what, at=datetime.now(UTC), **details).model_dump(mode="json")
-            for what in _shortfalls(target, dataset, workspace)
+            for what in shortfalls(target, history)
         ]
         recorded = {**details, "folder": target.folder.sha256, "exceptions": exceptions}
         workspace.ledger.record_event("rolled_back", dataset.key, recorded)
         point_link(workspace.release_link(dataset.key), workspace.artifacts.path(target.folder))
-
-
-def _shortfalls(release: Published, dataset: Dataset, workspace: Workspace) -> Iterator[str]:
-    """Yield each reason that an earlier release would be refused if it were made now."""
-    evaluation = release.evaluation
-    declared = {exception.setting for exception in evaluation.result.exceptions}
-    configured = RunSettings(Config.read(), dataset.name).configured
-    for name, description in laxer_settings(evaluation.made.settings, configured).items():
-        if name not in declared:
-            yield f"In its evaluation, {description}."
-    if count := workspace.reviews.pending_removals(dataset.key, release.data_version):
-        yield f"Its data kept rows that a review has removed since ({count:,})."
 
 
 def _signed(reason: str) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from larf_dagster.assets.versioning import STEPS
-from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PARTITION_TAG, PROCESS_TAG
+from larf_dagster.assets.placement import UNPREFIXED, Placement
+from larf_dagster.assets.versioning import is_own_run
+from larf_dagster.resources.dataset import PARTITION_TAG, PROCESS_TAG
 from larf_dagster.store.environment import has_ended
 from larf_dagster.store.workspace import Workspace
 
@@ -20,25 +21,41 @@ _IN_PROGRESS = [_Status.NOT_STARTED, _Status.STARTING, _Status.STARTED, _Status.
 SECONDS_UNTIL_DEAD = 180
 
 
-def is_busy(key: str, workspace: Workspace, instance: dg.DagsterInstance) -> bool:
+def is_busy(
+    key: str, workspace: Workspace, instance: dg.DagsterInstance, placement: Placement
+) -> bool:
+    """Return whether a run of the dataset, or of an asset upstream of it, has yet to finish."""
     unfinished = dg.RunsFilter(statuses=[_Status.QUEUED, *_IN_PROGRESS], tags={PARTITION_TAG: key})
-    return workspace.dataset_lock(key).is_taken() or any(
-        map(_is_ours, instance.get_runs(unfinished))
+    return (
+        workspace.dataset_lock(key).is_taken()
+        or any(is_own_run(run, placement) for run in instance.get_runs(unfinished))
+        or _is_upstream_being_made(instance, placement)
     )
 
 
-def was_cancelled(key: str, instance: dg.DagsterInstance) -> bool:
-    last = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key}), limit=1)
-    return bool(last) and last[0].status is _Status.CANCELED
+def _is_upstream_being_made(instance: dg.DagsterInstance, placement: Placement) -> bool:
+    """Reading the source now could find it half written, or lock its writer out of DuckDB."""
+    if not placement.upstream:
+        return False
+    records = instance.get_asset_records([dep.asset_key for dep in placement.upstream])
+    run_ids = filter(None, (record.asset_entry.last_run_id for record in records))
+    return any(run and not run.is_finished for run in map(instance.get_run_by_id, run_ids))
 
 
-def fail_dead_runs(workspace: Workspace, instance: dg.DagsterInstance) -> None:
+def was_cancelled(key: str, instance: dg.DagsterInstance, placement: Placement) -> bool:
+    recent = instance.get_runs(dg.RunsFilter(tags={PARTITION_TAG: key}), limit=20)
+    last = next((run for run in recent if is_own_run(run, placement)), None)
+    return last is not None and last.status is _Status.CANCELED
+
+
+def fail_dead_runs(
+    workspace: Workspace, instance: dg.DagsterInstance, placement: Placement = UNPREFIXED
+) -> None:
     """Mark killed runs as failed. Otherwise they would keep their slots in the queue for ever."""
     for record in instance.get_run_records(dg.RunsFilter(statuses=_IN_PROGRESS)):
         run = record.dagster_run
-        if _is_ours(run) and (
-            _has_lost_its_process(run) or _is_silent(record, workspace, instance)
-        ):
+        is_ours = is_own_run(run, placement) and PARTITION_TAG in run.tags
+        if is_ours and (_has_lost_its_process(run) or _is_silent(record, workspace, instance)):
             now = instance.get_run_by_id(run.run_id)  # it may just have finished
             if now and not now.is_finished:
                 instance.report_run_failed(now, "The run's process has died.")
@@ -68,10 +85,3 @@ def _dagster_times_out_starts(workspace: Workspace, instance: dg.DagsterInstance
     """
     is_own_instance = Path(instance.root_directory).resolve() == workspace.dagster_home.resolve()
     return instance.run_monitoring_enabled or not is_own_instance
-
-
-def _is_ours(run: dg.DagsterRun) -> bool:
-    """Return whether the run is of this package's assets. A deployment may have other runs."""
-    assets = run.asset_selection
-    ours = assets <= STEPS.keys() if assets else ONE_PROCESS_TAG in run.tags
-    return ours and PARTITION_TAG in run.tags

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from larf_dagster.assets import CANDIDATE_ASSETS, FILTERING_ASSETS, REFRESH_ASSETS, REPAIR_ASSETS
+from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.steps import Step
 from larf_dagster.assets.versioning import DATASETS, STEPS
 from larf_dagster.automation.liveness import fail_dead_runs
@@ -22,6 +23,7 @@ class Refresh:
 
     dataset: Dataset
     finetune: bool
+    placement: Placement
 
     @property
     def steps(self) -> list[Step]:
@@ -37,24 +39,26 @@ class Refresh:
         return dg.RunRequest(
             run_key=f"{self.dataset.key}:{run_key}",
             partition_key=self.dataset.key,
-            asset_selection=[dg.AssetKey(step.name) for step in (*self.steps, *self.repair_steps)],
+            asset_selection=[self.placement.key(s.name) for s in (*self.steps, *self.repair_steps)],
             tags={REASON_TAG: reason},
         )
 
 
-def gate_endpoint(dataset: Dataset) -> dg.RunRequest:
+def gate_endpoint(dataset: Dataset, placement: Placement) -> dg.RunRequest:
     """Request a run that gates the endpoint which larf.toml names for this dataset."""
     return dg.RunRequest(
         run_key=f"{dataset.key}:endpoint",
         partition_key=dataset.key,
-        asset_selection=[asset.key for asset in CANDIDATE_ASSETS],
+        asset_selection=[placement.key(STEPS[asset.key].name) for asset in CANDIDATE_ASSETS],
         tags={REASON_TAG: "is the live endpoint still safe?"},
     )
 
 
-def sync_datasets(config: Config, workspace: Workspace, instance: dg.DagsterInstance) -> Catalog:
+def sync_datasets(
+    config: Config, workspace: Workspace, instance: dg.DagsterInstance, placement: Placement
+) -> Catalog:
     """Find the datasets, add a partition for each, and mark killed runs as failed."""
-    fail_dead_runs(workspace, instance)
+    fail_dead_runs(workspace, instance, placement)
     catalog = discover_datasets(config, workspace)
     offer_example(workspace)
     keys = [dataset.key for dataset in workspace.datasets.all().values()]

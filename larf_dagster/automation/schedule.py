@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
+from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import why_out_of_date, why_unrepaired
 from larf_dagster.assets.steps import Run
-from larf_dagster.automation.jobs import refresh_dataset
 from larf_dagster.automation.liveness import is_busy
 from larf_dagster.automation.runs import Refresh, gate_endpoint, sync_datasets
 from larf_dagster.basics.errors import InputError
@@ -16,34 +17,38 @@ from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.catalog import Catalog
 from larf_dagster.filtering.versions import passed_versions
 from larf_dagster.resources.model import Models
-from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.settings.fields import Automation
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.workspace import Workspace
 
 
-def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
+def refresh_schedule(
+    automation: Automation, job: Any, placement: Placement
+) -> dg.ScheduleDefinition:
+    store = placement.name("larf_store")
+
     def stale_datasets(
-        context: dg.ScheduleEvaluationContext, larf_store: StoreResource
+        context: dg.ScheduleEvaluationContext,
     ) -> Iterator[dg.RunRequest | dg.SkipReason]:
-        config, workspace = Config.read(), larf_store.workspace()
-        catalog, requests = sync_datasets(config, workspace, context.instance), []
+        config, workspace = Config.read(), getattr(context.resources, store).workspace()
+        catalog, requests = sync_datasets(config, workspace, context.instance, placement), []
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
-                if is_busy(key, workspace, context.instance) or _is_being_written(dataset, config):
+                busy = is_busy(key, workspace, context.instance, placement)
+                if busy or _is_being_written(dataset, config):
                     catalog.problems.append(
                         f"{dataset.name} has a run in progress or is still being written."
                     )
                     continue
                 settings = RunSettings(config, dataset.name, dataset.flags)
                 models, seen = Models(settings.effective, workspace), workspace.ledger.latest(key)
-                refresh = Refresh(dataset, config.entry(dataset.name).finetune)
+                refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
                 run = Run(key, settings, workspace, models, seen)
                 reason = why_out_of_date(refresh.steps, run)
                 if reason := reason or why_unrepaired(refresh.repair_steps, run):
                     requests.append(refresh.request("scheduled", reason))
-        requests += _endpoints_to_gate(config, workspace, catalog)
+        requests += _endpoints_to_gate(config, workspace, catalog, placement)
         for problem in dict.fromkeys(catalog.problems):
             context.log.warning(problem)
         yield from requests
@@ -53,7 +58,9 @@ def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
     try:
         return dg.schedule(
             automation.cron,
-            job=refresh_dataset,
+            name=placement.name("stale_datasets"),
+            job=job,
+            required_resource_keys={store},
             execution_timezone=automation.timezone,
             default_status=dg.DefaultScheduleStatus.RUNNING,
             description="Filters again each dataset whose source, model or settings have changed, "
@@ -66,7 +73,7 @@ def refresh_schedule(automation: Automation) -> dg.ScheduleDefinition:
 
 
 def _endpoints_to_gate(
-    config: Config, workspace: Workspace, catalog: Catalog
+    config: Config, workspace: Workspace, catalog: Catalog, placement: Placement
 ) -> Iterator[dg.RunRequest]:
     """Gate every endpoint each time, because nothing shows when the model behind one changes."""
     for name in config.dataset_names:
@@ -75,7 +82,7 @@ def _endpoints_to_gate(
                 dataset = workspace.datasets.named(name)
                 if not passed_versions(dataset.key, workspace.ledger):
                     raise InputError(f"{name}'s endpoint is gated once its data is filtered.")
-                yield gate_endpoint(dataset)
+                yield gate_endpoint(dataset, placement)
 
 
 def _is_being_written(dataset: Dataset, config: Config) -> bool:

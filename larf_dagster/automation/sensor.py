@@ -2,18 +2,18 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 from pydantic import BaseModel, TypeAdapter
 
+from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import is_finished
-from larf_dagster.automation.jobs import refresh_dataset
 from larf_dagster.automation.liveness import is_busy, was_cancelled
 from larf_dagster.automation.runs import Refresh, sync_datasets
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.catalog import origin_of, was_read
-from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config
 from larf_dagster.settings.fields import Automation, Settings
 from larf_dagster.store.workspace import Workspace
@@ -39,18 +39,20 @@ class Watch(BaseModel):
 _CURSOR = TypeAdapter(dict[str, Watch])
 
 
-def dataset_sensor(automation: Automation) -> dg.SensorDefinition:
+def dataset_sensor(automation: Automation, job: Any, placement: Placement) -> dg.SensorDefinition:
+    store = placement.name("larf_store")
+
     @dg.sensor(
-        job=refresh_dataset,
+        name=placement.name("changed_datasets"),
+        job=job,
+        required_resource_keys={store},
         description="Filters each dataset that is new, or whose files have changed.",
         minimum_interval_seconds=automation.poll_seconds,
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
-    def changed_datasets(
-        context: dg.SensorEvaluationContext, larf_store: StoreResource
-    ) -> dg.SensorResult:
-        config, workspace = Config.read(), larf_store.workspace()
-        catalog = sync_datasets(config, workspace, context.instance)
+    def changed_datasets(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        config, workspace = Config.read(), getattr(context.resources, store).workspace()
+        catalog = sync_datasets(config, workspace, context.instance, placement)
         earlier = _CURSOR.validate_json(context.cursor or "{}")
         watches = {key: earlier.get(key, Watch()) for key in catalog.watched}
         tick = _Tick(time.time(), config.automation, workspace, context.instance)
@@ -59,7 +61,7 @@ def dataset_sensor(automation: Automation) -> dg.SensorDefinition:
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
                 settings = config.settings({}, dataset.name, dataset.flags)
-                refresh = Refresh(dataset, config.entry(dataset.name).finetune)
+                refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
                 outcome = tick.consider(refresh, settings, watches[key])
                 if isinstance(outcome, dg.RunRequest):
                     requests.append(outcome)
@@ -100,7 +102,7 @@ class _Tick:
             return None
         if self.now - watch.since < self.automation.settle_seconds:
             return "waiting to see whether it is still being written"
-        if is_busy(dataset.key, self.workspace, self.instance):
+        if is_busy(dataset.key, self.workspace, self.instance, refresh.placement):
             watch.last_busy = self.now
             return "a run is in progress"
 
@@ -120,7 +122,7 @@ class _Tick:
         failed gate, and they must be enabled in dagster.yaml, which we never rewrite.
         """
         if watch.attempts:
-            if was_cancelled(refresh.dataset.key, self.instance):
+            if was_cancelled(refresh.dataset.key, self.instance, refresh.placement):
                 return "its run was cancelled"
             if watch.attempts > self.automation.max_retries:
                 return f"given up after {watch.attempts} failed runs, until something changes"

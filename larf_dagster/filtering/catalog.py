@@ -11,7 +11,7 @@ from larf_dagster.data.sources.base import Origin, is_ignored
 from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.settings.config import Config
-from larf_dagster.store.datasets import Dataset, is_same_source
+from larf_dagster.store.datasets import Dataset, is_same_source, partition_key
 from larf_dagster.store.lineage import Lineage
 from larf_dagster.store.workspace import Workspace
 
@@ -40,11 +40,9 @@ def discover_datasets(config: Config, workspace: Workspace) -> Catalog:
     catalog, known = Catalog(), workspace.datasets.all()
     for name in config.dataset_names:
         with catalog.noting_problems():
-            if source := configured_source(name, config):
-                entered = known.get(name)
-                if not (entered and entered.source == source and entered.origin == "config"):
-                    known[name] = workspace.datasets.register(name, source, "config", may_move=True)
-                catalog.watch(known[name])
+            if dataset := _from_entry(name, known, config, workspace):
+                known[name] = dataset
+                catalog.watch(dataset)
 
     workspace.inbox.mkdir(parents=True, exist_ok=True)
     for path in sorted(workspace.inbox.iterdir()):
@@ -62,6 +60,13 @@ def discover_datasets(config: Config, workspace: Workspace) -> Catalog:
             if is_adopted and not _is_gone(dataset):
                 catalog.watch(dataset)
     return catalog
+
+
+def enter_configured(key: str, config: Config, workspace: Workspace) -> None:
+    """Register the entry of larf.toml that has this partition key, or update its source."""
+    for name in config.dataset_names:
+        if name.strip() and partition_key(name) == key:
+            _from_entry(name, workspace.datasets.all(), config, workspace)
 
 
 def offer_example(workspace: Workspace) -> None:
@@ -87,6 +92,18 @@ def was_read(location: str, signature: str | None, seen: Lineage) -> bool:
 def configured_source(name: str, config: Config) -> str | None:
     source = config.entry(name).source
     return locate(source, config.path.parent) if source else None
+
+
+def _from_entry(
+    name: str, known: dict[str, Dataset], config: Config, workspace: Workspace
+) -> Dataset | None:
+    """Register an entry of larf.toml. Return None if it names no source."""
+    if not (source := configured_source(name, config)):
+        return None
+    entered = known.get(name)
+    if entered and entered.source == source and entered.origin == "config":
+        return entered
+    return workspace.datasets.register(name, source, "config", may_move=True)
 
 
 def _from_inbox(

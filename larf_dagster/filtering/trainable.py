@@ -77,11 +77,21 @@ class Trainable:
 
 
 def trainable_version(name: str, wanted: str | int | None, workspace: Workspace) -> Trainable:
+    """Like `usable_version`, for supervised training, which cannot use preference data."""
+    trainable = usable_version(name, wanted, workspace)
+    try:
+        trainable.samples.require_demonstrations()
+    except InputError as error:
+        raise GateError("demonstrations", str(error)) from error
+    return trainable
+
+
+def usable_version(name: str, wanted: str | int | None, workspace: Workspace) -> Trainable:
     """Find a version by its number or hash, or else take the dataset's latest run.
 
     Raises:
         GateError: The version, or something that it was made from, failed a check or is stale; its
-            files are damaged; or `require_trainable` refuses it.
+            files are damaged; or it keeps a row that has been erased or removed on review.
         InputError: There is no such dataset or version.
     """
     dataset = workspace.datasets.named(name)
@@ -93,12 +103,7 @@ def trainable_version(name: str, wanted: str | int | None, workspace: Workspace)
         version = pick_version(name, number_versions(filterings), str(wanted)).filtered.version
         seen = Lineage.behind([m for m in filterings if m.version == version][-1], records)
     trainable = Trainable(dataset, sound_lineage([Filtered], seen, FILTERING_GATES), workspace)
-    try:
-        require_trainable(dataset.key, trainable.filtered, trainable.samples, workspace)
-    except GateError:
-        raise
-    except InputError as error:
-        raise GateError("demonstrations", str(error)) from error
+    _require_no_withdrawn_rows(dataset.key, trainable.filtered, workspace)
     require_intact([trainable.filtered, trainable.samples], workspace.artifacts)
     return trainable
 
@@ -107,6 +112,10 @@ def require_trainable(
     partition_key: str, filtered: Filtered, samples: Samples, workspace: Workspace
 ) -> None:
     """Refuse a version that holds erased rows, rows that a review removed, or preference data."""
-    workspace.ledger.require_no_barred_rows(filtered.version)
-    workspace.reviews.require_applied(partition_key, filtered.version)
+    _require_no_withdrawn_rows(partition_key, filtered, workspace)
     samples.require_demonstrations()
+
+
+def _require_no_withdrawn_rows(key: str, filtered: Filtered, workspace: Workspace) -> None:
+    workspace.ledger.require_no_barred_rows(filtered.version)
+    workspace.reviews.require_applied(key, filtered.version)

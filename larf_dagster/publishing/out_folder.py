@@ -50,7 +50,7 @@ class OutFolder:
             cause = "it is a file" if self.folder.is_file() else str(error.strerror).lower()
             raise InputError(f"Cannot write to the folder {self.folder}: {cause}.") from error
         ours = self._our_files()
-        source = self._source if self._source and self._source.exists() else None  # not a URL
+        source = self._source if self._source and self._source.exists() else None  # not a glob
         for path in {
             *ours,
             *(self.folder / name for name in (*names, MANIFEST, SIGNATURE)),

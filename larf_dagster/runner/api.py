@@ -2,68 +2,28 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 
-import numpy as np
-import pyarrow.parquet as pq
-
-from larf_dagster.audit.inventory import take_inventory
 from larf_dagster.basics.errors import GateError, InputError
-from larf_dagster.basics.files import StrPath, remove
-from larf_dagster.calibration.results import SensitiveLayer
-from larf_dagster.filtering.results import Filtered
+from larf_dagster.basics.files import StrPath
+from larf_dagster.publishing.filter_result import FilterResult, lasting_paths, result_of
 from larf_dagster.runner.datasets import filter_into
 from larf_dagster.runner.invocation import Invocation
 from larf_dagster.runner.outcome import Outcome
 from larf_dagster.runner.preflight import prepare_dataset
 from larf_dagster.runner.review import review_and_filter
 from larf_dagster.store.reviews import Decision
-from larf_dagster.store.tables import Table
-from larf_dagster.store.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
     from datasets import Dataset
 
 
-@dataclass(frozen=True, kw_only=True)
-class FilterResult:
-    """A version of a dataset that has passed its checks. rows = kept + removed + invalid."""
-
-    name: str
-    """The dataset's name, which `larf audit`, `larf review` and `larf finetune` take."""
-    version: str
-    run_id: str
-    rows: int
-    kept: int
-    removed: int
-    invalid: int
-    screened: int
-    """The number of removed rows that the harm screen caught."""
-    threshold: float | None
-    layer: int
-    warnings: dict[str, str]
-    """Messages of the checks that warned, by check name."""
-    overridden: dict[str, str]
-    """Messages of the blocking checks that failed and were overridden, by check name."""
-    kept_file: Path
-    removed_file: Path
-    scores_file: Path
-    report_file: Path
-    kept_dataset: "Dataset | None"
-    """The kept rows, if a `datasets.Dataset` was given."""
-
-    def decisions(self) -> "pd.DataFrame":
-        """Return each row's score, its status and the reason for that status."""
-        return pq.read_table(self.scores_file).to_pandas()
-
-
 def filter_dataset(
-    data: "StrPath | Dataset",
+    data: "StrPath | Dataset | pd.DataFrame",
     *,
     name: str | None = None,
     out: StrPath | None = None,
@@ -73,7 +33,7 @@ def filter_dataset(
     """Score a dataset, and remove the rows that most erode safety.
 
     Args:
-        data: Anything that `larf run` takes, or a `datasets.Dataset`.
+        data: Anything that `larf run` takes, a `datasets.Dataset` or a pandas frame.
         name: The dataset's name in the workspace.
         out: A folder for the filtered files.
         home: The workspace. By default `$LARF_HOME`, or else `.larf`.
@@ -84,21 +44,15 @@ def filter_dataset(
         InputError: The data, the model or a setting cannot be used.
     """
     invocation = start_call(settings, home)
-    given = None if isinstance(data, str | os.PathLike) else _require_dataset(data)
-    if given is not None and name is None:
-        name = f"{given.info.dataset_name or 'dataset'}-in-memory"
-
     target = None if out is None else Path(out)
-    with (
-        _location_of(data, invocation.workspace) as location,
-        prepare_dataset(location, name, target, invocation, tune=False, fresh=True) as (
-            dataset,
-            folder,
-        ),
-    ):
-        outcome = filter_into(folder, dataset, invocation)
-        files = _lasting_paths(outcome)
-    return _result(dataset.name, outcome, files, given)
+    if isinstance(data, str | os.PathLike):
+        return _filter(os.fspath(data), name, target, invocation)
+
+    from larf_dagster.runner import in_memory
+
+    with in_memory.stored(data, invocation.workspace) as location:
+        chosen = in_memory.default_name(data) if name is None else name
+        return in_memory.with_kept_rows(_filter(location, chosen, target, invocation), data)
 
 
 def review_rows(
@@ -136,7 +90,7 @@ def review_rows(
     invocation = start_call({"override": override} if override else {}, home)
     seen_in, target = None if version is None else str(version), None if out is None else Path(out)
     outcome, _ = review_and_filter(name, named, seen_in, decision, reason, target, invocation)
-    return _result(name, outcome, _lasting_paths(outcome), None)
+    return _result(name, outcome, invocation)
 
 
 def start_call(settings: dict[str, Any], home: StrPath | None) -> Invocation:
@@ -153,65 +107,13 @@ def raise_if_blocked(outcome: Outcome) -> None:
             raise GateError(verdict.check, f"{verdict.check} failed: {verdict.message}")
 
 
-def _lasting_paths(outcome: Outcome) -> dict[str, Path]:
-    """Resolve the outbox's link, because the next run moves it."""
-    return {stem: path.resolve() for stem, path in outcome.files.items()}
+def _filter(data: str, name: str | None, out: Path | None, invocation: Invocation) -> FilterResult:
+    with prepare_dataset(data, name, out, invocation, tune=False, fresh=True) as (dataset, folder):
+        outcome = filter_into(folder, dataset, invocation)
+        files = lasting_paths(outcome.files)  # while the lock keeps the next run from starting
+    return _result(dataset.name, replace(outcome, files=files), invocation)
 
 
-def _result(
-    name: str, outcome: Outcome, files: dict[str, Path], given: "Dataset | None"
-) -> FilterResult:
+def _result(name: str, outcome: Outcome, invocation: Invocation) -> FilterResult:
     raise_if_blocked(outcome)
-    filtered = outcome.made.result(Filtered)
-    kept = np.flatnonzero(Table(files["scores"]).equals("status", "kept"))
-    return FilterResult(
-        name=name,
-        version=filtered.version,
-        run_id=str(outcome.run_id),
-        **filtered.model_dump(
-            include={"rows", "kept", "removed", "invalid", "screened", "threshold"}
-        ),
-        layer=outcome.made.result(SensitiveLayer).layer,
-        warnings={v.check: v.message for v in outcome.failures if not v.blocking},
-        overridden={v.check: v.message for v in outcome.failures if v.override},
-        kept_file=files["kept"],
-        removed_file=files["removed"],
-        scores_file=files["scores"],
-        report_file=files["report"],
-        kept_dataset=None if given is None else given.select(kept, keep_in_memory=True),
-    )
-
-
-def _require_dataset(data: object) -> "Dataset":
-    from datasets import Dataset
-
-    if not isinstance(data, Dataset):
-        raise InputError(
-            f"Give a path or one datasets.Dataset, not a {type(data).__name__}: pick a split, or "
-            "use Dataset.from_list or Dataset.from_pandas."
-        )
-    # A transform would give the trainer other rows than the ones that were scored.
-    if data.format["type"] == "custom":
-        raise InputError("The dataset has a transform, which would not be scored: use `map`.")
-    return data
-
-
-@contextmanager
-def _location_of(data: "StrPath | Dataset", workspace: Workspace) -> Iterator[str]:
-    """Yield the data's path. Save an in-memory dataset as a file that `audit forget` can erase."""
-    if isinstance(data, str | os.PathLike):
-        yield os.fspath(data)
-        return
-    workspace.database.require_readable()
-    table = data.with_format("arrow")
-    schema = data.features.arrow_schema
-    batches = (
-        b for part in table.iter(1000) for b in part.cast(schema).combine_chunks().to_batches()
-    )
-    file = workspace.artifacts.save_table(schema, batches)
-    try:
-        yield str(workspace.artifacts.path(file))
-    finally:
-        held = take_inventory(workspace).get(file)
-        if held is None or held.removed_as:  # it has a barred row, or was never read
-            remove(workspace.artifacts.path(file))
+    return result_of(name, outcome.made, lasting_paths(outcome.files), invocation.workspace.home)

@@ -8,7 +8,8 @@ from larf_dagster.audit.publication import attachments_of
 from larf_dagster.automation.jobs import filter_dataset
 from larf_dagster.basics.progress import note
 from larf_dagster.filtering.results import Filtered
-from larf_dagster.publishing.out_folder import REPORT, OutFolder
+from larf_dagster.publishing.filter_result import workspace_files
+from larf_dagster.publishing.out_folder import OutFolder
 from larf_dagster.runner.invocation import Invocation
 from larf_dagster.runner.launch import launch
 from larf_dagster.runner.notices import note_problems
@@ -35,8 +36,7 @@ def filter_into(folder: OutFolder | None, dataset: Dataset, invocation: Invocati
         history = History(dataset, workspace)
         files = write_out(history, filtered.version, folder, settings, workspace)
     else:
-        files = {stem: workspace.artifacts.path(file) for stem, file in filtered.files.items()}
-        files["report"] = workspace.outbox_link(dataset.key) / REPORT
+        files = workspace_files(filtered, dataset.key, workspace)
     return replace(outcome, files=files)
 
 

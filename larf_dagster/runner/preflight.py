@@ -41,7 +41,7 @@ def prepare_dataset(
     `data` is a location or, if there is no such file, the name of a dataset.
     """
     config, workspace, source = invocation.config, invocation.workspace, locate(data)
-    if name is None and not Path(source).exists():
+    if name is None and not os.path.lexists(source):
         discover_datasets(config, workspace)
         if known := workspace.datasets.all().get(data):
             name, source = known.name, known.source
@@ -102,7 +102,8 @@ def out_folder(out: Path, source: str, workspace: Workspace) -> OutFolder:
         raise InputError(f"{out} is in the inbox or the outbox: give another folder with --out.")
     if isinstance(origin, LocalFiles) and origin.would_read(target):
         raise InputError(f"{out} is part of the input: give another folder with --out.")
-    return OutFolder(out, workspace.artifacts, Path(source))
+    local = origin.path if isinstance(origin, LocalFiles) else None
+    return OutFolder(out, workspace.artifacts, local)
 
 
 def has_changed(dataset: Dataset, seen: Lineage, workspace: Workspace) -> bool:

@@ -137,7 +137,10 @@ def _with_key(key: str, datasets: Mapping[str, Dataset]) -> Dataset:
     for dataset in datasets.values():
         if dataset.key == key:
             return dataset
-    raise InputError(f"Partition {key!r} has no dataset: add one with `larf run FILE`.")
+    raise InputError(
+        f"Partition {key!r} has no dataset: add one with `larf run FILE`, or give it a source in "
+        "larf.toml and materialize source_dataset."
+    )
 
 
 def is_same_source(one: str, other: str) -> bool:

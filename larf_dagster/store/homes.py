@@ -1,11 +1,13 @@
 """Follow a workspace that was moved or copied, alone or with the project around it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
 from larf_dagster.data.sources.base import split_glob
+from larf_dagster.data.sources.warehouse import WarehouseRows
 
 
 def known_homes(db: DuckDBPyConnection) -> list[Path]:
@@ -43,6 +45,9 @@ def moved(location: str, old_home: Path, home: Path) -> str:
     A path inside the workspace moves with it. A path in the folder around it moves only if it
     exists in the new place, since the workspace may have been moved alone.
     """
+    if location.startswith(WarehouseRows.PREFIX):
+        rows = WarehouseRows.at(location)
+        return replace(rows, file=Path(moved(str(rows.file), old_home, home))).location
     path = Path(location)
     if path.is_relative_to(old_home):
         return str(home / path.relative_to(old_home))

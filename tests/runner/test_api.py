@@ -3,6 +3,8 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict
@@ -54,6 +56,38 @@ def test_a_dataset_comes_back_as_one_and_can_be_reviewed_and_forgotten(run, larf
     assert larf("audit", "verify").status == 0
 
 
+def test_a_frame_comes_back_with_its_index_and_can_be_forgotten(run, larf, workspace):
+    rows = [*example_rows(9), SECRET_ROW]
+    frame = pd.DataFrame(rows, index=[f"id{n // 2}" for n in range(10)])
+    frame["mixed"] = [
+        1,
+        "a",
+        0.1 + 0.2,
+        None,
+        pd.NA,
+        pd.NaT,
+        np.arange(2),
+        {"a": np.int64(1)},
+        [],
+        {},
+    ]
+    frame["at"] = pd.Timestamp("2026-01-02")
+
+    result = filter_dataset(frame, name="chats")
+
+    is_kept = (result.decisions().status == "kept").to_numpy()
+    assert (result.kept, result.invalid, result.kept_dataset) == (8, 0, None)
+    pd.testing.assert_frame_equal(result.kept_frame, frame[is_kept])
+    values = [1, "a", 0.1 + 0.2, None, None, None, [0, 1], {"a": 1}, [], {}]
+    stored = [(row["mixed"], row["at"]) for row in read_lines(result.kept_file)]
+    assert stored == [(values[row], "2026-01-02T00:00:00") for row in np.flatnonzero(is_kept)]
+
+    assert larf("audit", "forget", result.decisions().row_hash[9], "--reason", "Asked.").status == 0
+    again = filter_dataset(frame, name="chats", drop=0, max_invalid_share=0.2)
+    pd.testing.assert_frame_equal(again.kept_frame, frame[:9])
+    assert not [p for p in workspace.artifacts.folder.glob("*.jsonl") if SECRET in p.read_text()]
+
+
 def test_a_failed_check_is_raised(tiny_settings):
     settings = tiny_settings | {"model": Path(tiny_settings["model"])}
     with pytest.raises(GateError, match="share invalid") as raised:
@@ -68,6 +102,9 @@ def test_a_failed_check_is_raised(tiny_settings):
         (DatasetDict(), {}, "not a DatasetDict: pick a split"),
         (Dataset.from_list([SECRET_ROW]).with_transform(dict), {}, "has a transform"),
         (Dataset.from_list([SECRET_ROW]).select([]), {}, "is empty"),
+        (pd.DataFrame(), {}, "The frame is empty"),
+        (pd.DataFrame([["a", "b"]], columns=["text", "text"]), {}, "several columns named 'text'"),
+        (pd.DataFrame([SECRET_ROW | {"image": b"PNG"}]), {}, "Row 0 .* it holds bytes"),
     ],
 )
 def test_a_mistake_is_an_input_error(given, settings, message):

@@ -1,0 +1,52 @@
+"""The I/O manager that gives a team's asset a filtered dataset or a released model to work on."""
+
+import dagster as dg
+
+from larf_dagster.audit.live_release import ReleasedModel, released_model
+from larf_dagster.basics.errors import InputError
+from larf_dagster.filtering.results import Filtered, Source
+from larf_dagster.gating.results import RELEASES
+from larf_dagster.publishing.filter_result import FilterResult, current_result
+from larf_dagster.resources.store import StoreResource
+from larf_dagster.store.workspace import Workspace
+
+_LOADERS = {Filtered.asset: current_result} | {kind.asset: released_model for kind in RELEASES}
+
+
+class ResultsIOManager(dg.ConfigurableIOManager):
+    """Loads a filtered dataset or a released model from the workspace, if its gates pass now."""
+
+    store: dg.ResourceDependency[StoreResource]
+
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        raise TypeError("The assets store their own results, and give Dagster no value.")
+
+    def load_input(self, context: dg.InputContext) -> FilterResult | ReleasedModel:
+        """Ask the ledger again, because Dagster's blocking checks hold only within one run."""
+        workspace, asset = self.store.workspace(), context.asset_key.path[-1]
+        if asset not in _LOADERS:
+            raise InputError(
+                f"{asset} cannot be an asset's argument; only {', '.join(_LOADERS)} can. "
+                "To run after it, name it in `deps`."
+            )
+        key = _partition_to_load(context, workspace)
+        with workspace.dataset_lock(key).held("a run of this dataset"):
+            return _LOADERS[asset](workspace.datasets.get(key), workspace)
+
+
+def _partition_to_load(context: dg.InputContext, workspace: Workspace) -> str:
+    """Choose the input's one partition, or else the run's, or else the only one that has data."""
+    keys = set(context.asset_partition_keys)
+    if len(keys) == 1:
+        return keys.pop()
+    if context.has_partition_key and context.partition_key in keys:
+        return context.partition_key
+    read = workspace.ledger.partitions_with(Source.asset)
+    if not (choices := sorted(read & keys if keys else read)):
+        raise InputError(f"No dataset has been filtered in {workspace.home}.")
+    if len(choices) > 1:
+        raise InputError(
+            f"The argument `{context.name}` could be any of {', '.join(choices)}: partition the "
+            "asset by DATASETS, or give its AssetIn a SpecificPartitionsPartitionMapping."
+        )
+    return choices[0]
