@@ -36,7 +36,7 @@ class ResultsIOManager(dg.ConfigurableIOManager):
 
 def _partition_to_load(context: dg.InputContext, workspace: Workspace) -> str:
     """Choose the input's one partition, or else the run's, or else the only one that has data."""
-    keys = set(context.asset_partition_keys)
+    keys = set(context.asset_partition_keys if context.has_asset_partitions else ())
     if len(keys) == 1:
         return keys.pop()
     if context.has_partition_key and context.partition_key in keys:
@@ -46,7 +46,7 @@ def _partition_to_load(context: dg.InputContext, workspace: Workspace) -> str:
         raise InputError(f"No dataset has been filtered in {workspace.home}.")
     if len(choices) > 1:
         raise InputError(
-            f"The argument `{context.name}` could be any of {', '.join(choices)}: partition the "
+            f"{context.asset_key.to_user_string()} could be any of {', '.join(choices)}: partition the "
             "asset by DATASETS, or give its AssetIn a SpecificPartitionsPartitionMapping."
         )
     return choices[0]

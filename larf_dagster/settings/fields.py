@@ -312,7 +312,7 @@ class DatasetEntry(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
     source: str | None = Field(default=None, min_length=1)
-    """A path, a glob, an fsspec URL or a `hub://` name. A dataset in the inbox needs none."""
+    """A path, a glob, or an fsspec, `hub://` or `duckdb://` URL. One in the inbox needs none."""
     finetune: bool = False
     """Whether the sensor and the schedule also train on each version that passes."""
     endpoint: LiveEndpoint | None = Field(default=None, strict=False)

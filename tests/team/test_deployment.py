@@ -90,11 +90,15 @@ class Team:
         assert not self.loaded
         return getattr(raised.value, "user_exception", raised.value)
 
-    def tick(self, kind, name, **options):
+    def tick(self, kind, name):
         repository = self.defs.get_repository_def()
         store = {"safety_larf_store": self.defs.resources["safety_larf_store"]}
-        build = {"sensor": dg.build_sensor_context, "schedule": dg.build_schedule_context}[kind]
-        with build(self.instance, repository_def=repository, resources=store, **options) as context:
+        shared = {"repository_def": repository, "resources": store}
+        if kind == "sensor":
+            context = dg.build_sensor_context(instance_ref=self.instance.get_ref(), **shared)
+        else:
+            context = dg.build_schedule_context(self.instance, **shared)
+        with context:
             return getattr(repository, f"get_{kind}_def")(name).evaluate_tick(context)
 
 
@@ -117,6 +121,7 @@ def test_their_training_gets_this_runs_rows_and_none_after_a_failed_check(team, 
     assert data.report_file.is_file()
     assert set(team.stored) == {"chats", "trained", "counted"}
     assert team.alone("trained", "support") == team.alone("counted") == data
+    assert team.defs.load_asset_value(FILTERED, instance=team.instance) == data
     assert "samples cannot be an asset's argument" in str(team.refusal("curious"))
 
     removed = data.decisions().query("status == 'kept'").row_hash.iloc[0]

@@ -1,8 +1,9 @@
 """examples/team, as it is, with a tiny model."""
 
 import json
-import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import dagster as dg
@@ -15,10 +16,6 @@ from tests.files import write_lines
 EXAMPLE = Path(__file__).parents[2] / "examples" / "team"
 
 
-def example_job():
-    return runpy.run_path("pipeline.py")["defs"].resolve_job_def("tune_support_model")
-
-
 @pytest.mark.slow
 def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, instance, monkeypatch):
     shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
@@ -28,15 +25,21 @@ def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, ins
     configure(entry, model=str(model), replay=0.3, replay_prompts=prompts.name)
     chats = write_lines("chats.jsonl", [{"messages": row} for row in sft.ROWS])
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLE.parents[1]))
+    monkeypatch.setenv("DAGSTER_HOME", instance.root_directory)
     config = {
         "ops": {"support_chats": {"config": {"file": str(chats)}}},
-        "execution": {"config": {"multiprocess": {"max_concurrent": 2}}},
+        "execution": {"config": {"multiprocess": {"max_concurrent": 1}}},
     }
+    Path("run.yaml").write_text(json.dumps(config))
+    command = "-m dagster job execute -f pipeline.py -j tune_support_model -c run.yaml --tags"
+    tags = json.dumps({"dagster/partition": "support"})
 
-    job, tags = dg.reconstructable(example_job), {"dagster/partition": "support"}
-    with dg.execute_job(job, instance, run_config=config, tags=tags, raise_on_error=True) as result:
-        started = [e for e in result.all_events if e.event_type_value == "STEP_START"]
+    done = subprocess.run([sys.executable, *command.split(), tags], capture_output=True, text=True)
 
+    assert done.returncode == 0, done.stderr[-5000:]
+    (run,) = instance.get_runs()
+    starts = instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_START)
+    started = [entry.dagster_event for entry in starts]
     assert len({event.pid for event in started}) == len(started) > 10
     manifest = json.loads(Path(".larf/released/support/manifest.json").read_text())
     assert "duckdb://" in manifest["data"]["source"]["location"]
