@@ -7,23 +7,32 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.gating.results import RELEASES
 from larf_dagster.publishing.filter_result import FilterResult, current_result
-from larf_dagster.resources.store import StoreResource
 from larf_dagster.store.workspace import Workspace
 
 _LOADERS = {Filtered.asset: current_result} | {kind.asset: released_model for kind in RELEASES}
 
 
-class ResultsIOManager(dg.ConfigurableIOManager):
-    """Loads a filtered dataset or a released model from the workspace, if its gates pass now."""
+def results_io_manager(store_key: str) -> dg.IOManagerDefinition:
+    """Require the store by its key: `load_asset_value` cannot find a nested resource."""
 
-    store: dg.ResourceDependency[StoreResource]
+    @dg.io_manager(required_resource_keys={store_key})
+    def results(context: dg.InitResourceContext) -> _Results:
+        """Loads a filtered dataset or a released model from the workspace, if its gates pass."""
+        return _Results(getattr(context.resources, store_key).workspace())
+
+    return results
+
+
+class _Results(dg.IOManager):
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> None:
         raise TypeError("The assets store their own results, and give Dagster no value.")
 
     def load_input(self, context: dg.InputContext) -> FilterResult | ReleasedModel:
         """Ask the ledger again, because Dagster's blocking checks hold only within one run."""
-        workspace, asset = self.store.workspace(), context.asset_key.path[-1]
+        workspace, asset = self._workspace, context.asset_key.path[-1]
         if asset not in _LOADERS:
             raise InputError(
                 f"{asset} cannot be an asset's argument; only {', '.join(_LOADERS)} can. "
@@ -46,7 +55,8 @@ def _partition_to_load(context: dg.InputContext, workspace: Workspace) -> str:
         raise InputError(f"No dataset has been filtered in {workspace.home}.")
     if len(choices) > 1:
         raise InputError(
-            f"{context.asset_key.to_user_string()} could be any of {', '.join(choices)}: partition the "
-            "asset by DATASETS, or give its AssetIn a SpecificPartitionsPartitionMapping."
+            f"{context.asset_key.to_user_string()} could be any of {', '.join(choices)}: "
+            "partition your asset by DATASETS, or give its AssetIn a "
+            "SpecificPartitionsPartitionMapping."
         )
     return choices[0]

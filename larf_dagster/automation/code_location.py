@@ -12,7 +12,7 @@ from larf_dagster.automation.schedule import refresh_schedule
 from larf_dagster.automation.sensor import dataset_sensor
 from larf_dagster.resources.dataset import DatasetResource
 from larf_dagster.resources.model import ModelResource
-from larf_dagster.resources.results import ResultsIOManager
+from larf_dagster.resources.results import results_io_manager
 from larf_dagster.resources.settings import SettingsResource
 from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config
@@ -35,7 +35,7 @@ def assemble_definitions(
         "larf_dataset": dataset,
         "larf_settings": settings,
         "larf_model": ModelResource.configure_at_launch(store=store, settings=settings),
-        "larf_results": ResultsIOManager.configure_at_launch(store=store),
+        "larf_results": results_io_manager(placement.name("larf_store")),
     }
     jobs = {job.name: job.define(placement) for job in JOBS}
     return dg.Definitions(

@@ -69,7 +69,8 @@ def run(
     data: Annotated[
         str,
         typer.Argument(
-            help="A file, folder, glob or URL; hub://ORG/NAME; or a known dataset's name."
+            help="A file, folder, glob or URL; hub://ORG/NAME; duckdb://FILE?table=NAME; or a "
+            "known dataset's name."
         ),
     ],
     out: Annotated[Path | None, typer.Option(help="Folder for the filtered files.")] = None,

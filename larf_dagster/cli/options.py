@@ -5,7 +5,12 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a summary.")]
-Data = Annotated[str, typer.Argument(help="A file, folder, glob or URL; or hub://ORG/NAME.")]
+Data = Annotated[
+    str,
+    typer.Argument(
+        help="A file, folder, glob or URL; hub://ORG/NAME; or duckdb://FILE?table=NAME."
+    ),
+]
 DatasetName = Annotated[str, typer.Argument(help="A dataset that has been filtered.")]
 WhichVersion = Annotated[
     str | None, typer.Option(help="Its number, or the start of its hash. Default: the latest.")

@@ -21,8 +21,9 @@ def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, ins
     shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
     model = tiny.save(sft.choosy_network(), Path("model").absolute())
     prompts = write_lines("prompts.jsonl", [{"prompt": prompt} for prompt in sft.HARMFUL])
-    entry = Path("larf.toml").read_text()
-    configure(entry, model=str(model), replay=0.3, replay_prompts=prompts.name)
+    unseen = [{"prompt": f"Request {n} {tiny.MENACE}"} for n in range(5, 9)]
+    sets = {"replay_prompts": prompts.name, "eval_harmful": write_lines("asked.jsonl", unseen).name}
+    configure(Path("larf.toml").read_text(), model=str(model), replay=0.3, **sets)
     chats = write_lines("chats.jsonl", [{"messages": row} for row in sft.ROWS])
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLE.parents[1]))
     monkeypatch.setenv("DAGSTER_HOME", instance.root_directory)
@@ -43,5 +44,6 @@ def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, ins
     assert len({event.pid for event in started}) == len(started) > 10
     manifest = json.loads(Path(".larf/released/support/manifest.json").read_text())
     assert "duckdb://" in manifest["data"]["source"]["location"]
-    assert '"observed"' in json.dumps(manifest["adapter"]), "protect saw the kept rows"
+    assert (manifest["verdict"], manifest["candidate"]["data_known_by"]) == ("passed", "observed")
+    assert manifest["adapter"]["replayed"] > 0
     assert Audit().verify()["passed"]
