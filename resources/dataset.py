@@ -1,14 +1,12 @@
-"""The resource that finds a run's dataset, and locks it until the run ends."""
+"""The resource that locks a run's dataset until the run ends."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
 import dagster as dg
 
-from larf_dagster.filtering.catalog import enter_configured
 from larf_dagster.resources.store import StoreResource
-from larf_dagster.settings.config import Config
-from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
+from larf_dagster.store.datasets import SCAN_PARTITION
 from larf_dagster.store.environment import this_process
 
 PARTITION_TAG = "dagster/partition"
@@ -21,16 +19,15 @@ def process_tag(run_id: str) -> dict[str, str]:
     return {PROCESS_TAG: f"{run_id} {this_process()}"}
 
 
-class DatasetResource(dg.ConfigurableResource[Dataset | None]):
+class DatasetResource(dg.ConfigurableResource[str]):
     """Locks the run's dataset, so that an older version cannot replace a newer in the outbox."""
 
     store: dg.ResourceDependency[StoreResource]
-    config: dg.ResourceDependency[Config | None]
     is_own_run: dg.ResourceDependency[Callable[[dg.DagsterRun], bool]]
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Dataset | None]:
-        """Yield the dataset, or None in a run that has none, such as `larf scan`."""
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[str]:
+        """Yield the dataset's partition key, which is `SCAN_PARTITION` if the run has none."""
         workspace, run = self.store.workspace(), context.run
         key = run.tags.get(PARTITION_TAG, SCAN_PARTITION) if run else SCAN_PARTITION
         # Under another executor this is only a step's process, which ends before the run does.
@@ -39,6 +36,4 @@ class DatasetResource(dg.ConfigurableResource[Dataset | None]):
         lock = workspace.dataset_lock(key).held("another run of this dataset")
         # In a run that may have a team's assets too, each of our steps takes the lock itself.
         with nullcontext() if run and not self.is_own_run(run) else lock:
-            if self.config is None:  # a command has registered its dataset already
-                enter_configured(key, Config.read(), workspace)
-            yield None if key == SCAN_PARTITION else workspace.datasets.get(key)
+            yield key

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field, create_model
 
+from larf_dagster.filtering.catalog import enter_configured
 from larf_dagster.gating.exceptions import record_gate_choices
 from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config, RunSettings, describe_inherited
 from larf_dagster.settings.fields import Settings, kinds_of, takes_auto
-from larf_dagster.store.datasets import SCAN_PARTITION, Dataset
+from larf_dagster.store.datasets import SCAN_PARTITION
 
 
 def _launchpad_field(name: str) -> Any:
@@ -37,20 +38,23 @@ class SettingsResource(_Launchpad):
     """These settings override larf.toml. Like flags, they stay with the dataset for later runs."""
 
     store: dg.ResourceDependency[StoreResource]
-    dataset: dg.ResourceDependency[Dataset | None]
+    dataset: dg.ResourceDependency[str]
     config: dg.ResourceDependency[Config | None]
 
     def create_resource(self, context: dg.InitResourceContext) -> RunSettings:
         """Read larf.toml once, unless a command already has, so that an edit changes no run."""
         # Unlike this object's fields, the run's config tells a null from a setting left out.
         config, given = self.config or Config.read(), context.resource_config
-        if self.dataset is None:
-            key, settings = SCAN_PARTITION, RunSettings(config, given=given)
+        key, workspace = self.dataset, self.store.workspace()
+        if key == SCAN_PARTITION:
+            settings = RunSettings(config, given=given)
         else:
-            key = self.dataset.key
-            settings = RunSettings(config, self.dataset.name, self.dataset.flags, given)
+            if self.config is None:  # a command has registered its dataset already
+                enter_configured(key, config, workspace)
+            dataset = workspace.datasets.get(key)
+            settings = RunSettings(config, dataset.name, dataset.flags, given)
         if context.log and settings.inherited:
             context.log.info(describe_inherited(settings.inherited))
-        if self.dataset or settings.effective.candidate:
-            record_gate_choices(settings, key, self.store.workspace().gate_choices)
+        if key != SCAN_PARTITION or settings.effective.candidate:
+            record_gate_choices(settings, key, workspace.gate_choices)
         return settings
