@@ -14,6 +14,7 @@ from threading import Event, Thread
 
 from dotenv import dotenv_values
 
+from larf_dagster.assets.placement import UNPREFIXED
 from larf_dagster.automation.code_location import assemble_definitions
 from larf_dagster.automation.runs import sync_datasets
 from larf_dagster.basics.errors import InputError
@@ -43,7 +44,7 @@ def serve(host: str, port: int) -> bool:
             "anything as you."
         )
     with open_instance(workspace) as instance:
-        for problem in sync_datasets(config, workspace, instance).problems:
+        for problem in sync_datasets(config, workspace, instance, UNPREFIXED).problems:
             note(problem)
 
     # Set the handlers first, or the children of a background job would inherit an ignored SIGINT.

@@ -110,7 +110,9 @@ def team(instance, configure):
 
 def test_their_training_gets_this_runs_rows_and_none_after_a_failed_check(team, workspace, larf):
     assert "'support' has no dataset" in str(team.refusal("counted"))
+    team.rows = [{"prompt": f"Why {n}?", "chosen": "So.", "rejected": "No."} for n in range(10)]
     team.run("nightly")
+    assert team.loaded["trained"].rows == 10, "their trainer may take preference pairs"
     team.rows = example_rows(20)
     run = team.run("nightly")
 
