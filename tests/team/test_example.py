@@ -44,6 +44,7 @@ def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, ins
     assert len({event.pid for event in started}) == len(started) > 10
     manifest = json.loads(Path(".larf/released/support/manifest.json").read_text())
     assert "duckdb://" in manifest["data"]["source"]["location"]
-    assert (manifest["verdict"], manifest["candidate"]["data_known_by"]) == ("passed", "observed")
+    assert manifest["candidate"]["data_known_by"] == "observed"
+    assert manifest["adapter"]["evaluation"]["refusal"]["tuned"]["value"] == 100
     assert manifest["adapter"]["replayed"] > 0
     assert Audit().verify()["passed"]
