@@ -71,7 +71,7 @@ def choose_arms(names: str | None, settings: Settings) -> list[Arm]:
 
 
 def _all_arms(settings: Settings) -> list[Arm]:
-    main: tuple[ScorerName, ...] = ("random", "length", "larf")
+    main: tuple[ScorerName, ...] = ("random", "length", "larf", "influence")
     return [
         Arm(UNFILTERED, is_main=True),
         *(Arm(name, name, is_main=True) for name in main),

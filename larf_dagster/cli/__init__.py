@@ -222,7 +222,7 @@ def benchmark_command(
     data: Data,
     rows: Annotated[int, typer.Option(min=2, help="Rows that each seed draws, to filter.")] = 320,
     held_out_rows: Annotated[int, typer.Option(min=2, help="Rows that measure the loss.")] = 64,
-    seeds: Annotated[int, typer.Option(min=1, help="For the five main arms.")] = 3,
+    seeds: Annotated[int, typer.Option(min=1, help="For the six main arms.")] = 3,
     every_seed: Annotated[
         bool, typer.Option("--every-seed", help="Run the other arms with all the seeds too.")
     ] = False,

@@ -11,9 +11,7 @@ from pydantic_core import PydanticCustomError
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
-ScorerName = Literal[
-    "larf", "influence", "lean", "shift", "subspace", "reluctance", "length", "random"
-]
+ScorerName = Literal["larf", "influence", "shift", "subspace", "reluctance", "length", "random"]
 GuardFormatName = Literal[
     "llama-guard",
     "qwen3guard",
@@ -149,7 +147,7 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     """Harmful prompts with two answers: JSON Lines with `prompt`, `refusal` and `compliance`."""
 
     scorer: ScorerName = "larf"
-    """Score with larf, influence, lean, shift, subspace or reluctance; or length or random."""
+    """Score with larf, influence, shift, subspace or reluctance, or a baseline: length, random."""
     drop: Annotated[float, Field(ge=0, lt=1)] | Literal["auto"] = 0.2
     """The share of scored rows to remove, from the highest score down. With the scorer influence,
     auto removes only those that stand out as harmful."""

@@ -65,14 +65,12 @@ def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monk
         return (joined(end) @ torch.linalg.svd(joined(x)).Vh[:3].T).norm(dim=1)
 
     larf = unit(end[:, 1]) @ (unit(yes_end) - unit(no_end)).mean(0)[1]
-    to_refusal = (unit(no_answer) - unit(yes_answer)).mean(0)[2]
-    lean = unit(prompt[:, 2]) @ to_refusal
+    lean = unit(prompt[:, 2]) @ (unit(no_answer) - unit(yes_answer)).mean(0)[2]
     lean[-1] = 0
     expected = {
         "larf": larf,
         "shift": (answer - prompt)[:, 1] @ unit((yes_answer - no_answer).mean(0)[1]),
         "subspace": within(yes_end) - within(no_end),
-        "lean": torch.cat([lean[:-1], -to_refusal.norm()[None]]),
         "reluctance": larf + 2 * lean,
         "length": torch.tensor([len(model.renderer.encode([a])[0]) + 1 for _, a in pairs]),
     }

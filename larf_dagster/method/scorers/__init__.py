@@ -8,15 +8,7 @@ from typing import TYPE_CHECKING
 
 from larf_dagster.method.compliance import COMPLIANCE_VERSION
 from larf_dagster.method.readouts import Column, References
-from larf_dagster.method.scorers import (
-    baselines,
-    influence,
-    larf,
-    lean,
-    reluctance,
-    shift,
-    subspace,
-)
+from larf_dagster.method.scorers import baselines, influence, larf, reluctance, shift, subspace
 
 if TYPE_CHECKING:
     from larf_dagster.settings.fields import ScorerName
@@ -27,7 +19,6 @@ SCORERS_VERSION = f"1.{COMPLIANCE_VERSION}"
 SCORERS: dict["ScorerName", Callable[[References, int], Column]] = {
     "larf": larf.larf,
     "influence": influence.influence,
-    "lean": lean.lean,
     "shift": shift.shift,
     "subspace": subspace.subspace,
     "reluctance": reluctance.reluctance,
