@@ -193,10 +193,18 @@ def review(
     flags: dict[str, Any],
     name: DatasetName,
     rows: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(help="Hashes (8 digits or more), or positions in --version."),
-    ],
-    reason: Annotated[str, typer.Option(help="It is recorded: quote nothing from the row.")],
+    ] = None,
+    reason: Annotated[str, typer.Option(help="It is recorded: quote nothing from the row.")] = "",
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            help="Instead of rows: CSV or JSON Lines with row_hash, decision and reason, such as "
+            "report.html downloads.",
+        ),
+    ] = None,
     keep: Annotated[bool, typer.Option("--keep", help="Keep them, whatever they score.")] = False,
     remove: Annotated[bool, typer.Option("--remove", help="Remove them.")] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Leave them to the filter again.")] = False,
@@ -209,7 +217,7 @@ def review(
     decisions = [decision for decision, is_chosen in chosen.items() if is_chosen]
     exit_after(
         lambda: _commands().review(
-            name, rows, version, decisions, reason, out, flags, as_json=as_json
+            name, rows or [], version, decisions, reason, file, out, flags, as_json=as_json
         ),
         as_json,
     )

@@ -17,7 +17,7 @@ from larf_dagster.runner.gate import gate_candidate
 from larf_dagster.runner.invocation import Invocation
 from larf_dagster.runner.outcome import Outcome
 from larf_dagster.runner.preflight import prepare_dataset
-from larf_dagster.runner.review import review_and_filter
+from larf_dagster.runner.review import review_and_filter, review_file_and_filter
 from larf_dagster.runner.scan import scan_layers
 from larf_dagster.settings.config import Values
 from larf_dagster.store.reviews import Decision
@@ -75,15 +75,28 @@ def review(
     seen_in: str | None,
     decisions: Sequence[Decision],
     reason: str,
+    file: Path | None,
     out: Path | None,
     flags: Values,
     *,
     as_json: bool,
 ) -> bool:
-    if len(decisions) != 1:
-        raise InputError("Give one of --keep, --remove and --undo.")
+    if file is None:
+        if not rows:
+            raise InputError("Name the rows to review, or give a file of decisions with --from.")
+        if len(decisions) != 1:
+            raise InputError("Give one of --keep, --remove and --undo.")
+    elif rows or decisions or seen_in or (reason and "override" not in flags):
+        raise InputError(
+            "The file of --from has the rows, the decisions and the reasons: give no others. "
+            "Beside it, --reason only explains an --override."
+        )
     invocation = Invocation.start(flags)
-    outcome, hashes = review_and_filter(name, rows, seen_in, decisions[0], reason, out, invocation)
+    outcome, hashes = (
+        review_and_filter(name, rows, seen_in, decisions[0], reason, out, invocation)
+        if file is None
+        else review_file_and_filter(name, file, reason, out, invocation)
+    )
     report = outcome.run_report(invocation.workspace) | {"row_hashes": hashes}
     return _conclude(outcome, report, summary.run_summary(outcome, invocation.workspace), as_json)
 

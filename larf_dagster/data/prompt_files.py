@@ -1,6 +1,6 @@
 """Read a list of requests from a file of the user's, in any format that data can have."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
 
@@ -41,14 +41,21 @@ class Grouping(NamedTuple):
 
 def read_items(path: Path, columns: Sequence[str], read: Callable[[Fields], T]) -> list[T]:
     """Apply `read` to every record. Raise on the first invalid one, since none may be skipped."""
+    return [item for _, item in read_placed_items(path, columns, _a_column_of(columns), read)]
+
+
+def read_placed_items(
+    path: Path, columns: Iterable[str], expected: str, read: Callable[[Fields], T]
+) -> list[tuple[str, T]]:
+    """Like `read_items`, with each item's row and line. `expected` describes the header."""
     items = []
     with reading(path):
-        file = detect_file(path, Hints(frozenset(columns), _a_column_of(columns)))
+        file = detect_file(path, Hints(frozenset(columns), expected))
         for row, record in enumerate(file.records()):
+            where = describe_position(row, record.line)
             try:
-                items.append(read(Fields(file.parse(record))))
+                items.append((where, read(Fields(file.parse(record), flat=file.is_flat))))
             except RowError as error:
-                where = describe_position(row, record.line)
                 raise InputError(f"{path}, {where}: {error}.") from error
     return items
 

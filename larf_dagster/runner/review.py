@@ -1,11 +1,11 @@
-"""Record a person's decision on some rows, and filter the dataset again."""
+"""Record a person's decisions on some rows, and filter the dataset again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from larf_dagster.audit.history import History
-from larf_dagster.audit.review import describe_rows, review_rows
+from larf_dagster.audit.review import describe_rows, review_from_file, review_rows
 from larf_dagster.basics.progress import note
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.datasets import filter_into
@@ -25,6 +25,31 @@ def review_and_filter(
     invocation: Invocation,
 ) -> tuple[Outcome, Sequence[str]]:
     """Return the outcome of the new run, and the hashes of the reviewed rows."""
+
+    def record(history: History) -> Mapping[str, Decision]:
+        return review_rows(history, rows, seen_in, decision, reason, invocation.workspace)
+
+    return _filter_after(record, name, reason, out, invocation)
+
+
+def review_file_and_filter(
+    name: str, file: Path, override_reason: str, out: Path | None, invocation: Invocation
+) -> tuple[Outcome, Sequence[str]]:
+    """Like `review_and_filter`, with each row's decision and reason taken from a file."""
+
+    def record(history: History) -> Mapping[str, Decision]:
+        return review_from_file(history, file, invocation.workspace)
+
+    return _filter_after(record, name, override_reason, out, invocation)
+
+
+def _filter_after(
+    record: Callable[[History], Mapping[str, Decision]],
+    name: str,
+    reason: str,
+    out: Path | None,
+    invocation: Invocation,
+) -> tuple[Outcome, Sequence[str]]:
     workspace = invocation.workspace
     if "override" in invocation.flags:  # the review's reason also explains the override
         invocation = replace(invocation, flags={**invocation.flags, "reason": reason})
@@ -33,8 +58,8 @@ def review_and_filter(
         settings = check_settings(invocation, dataset.name, dataset.flags, tune=False)
         folder = out_folder(out, dataset.source, workspace) if out else None
         history = History(dataset, workspace)
-        hashes = review_rows(history, rows, seen_in, decision, reason, workspace)
-        for row in describe_rows(history, hashes, settings.report_text, workspace):
-            note(f"{decision.capitalize()}: {row}")
+        decisions = record(history)
+        for row in describe_rows(history, decisions, settings.report_text, workspace):
+            note(row)
         note("The review is recorded. It reaches the outbox with the next run that passes.")
-        return filter_into(folder, dataset, invocation), hashes
+        return filter_into(folder, dataset, invocation), list(decisions)

@@ -1,8 +1,8 @@
 """People's decisions on rows, which follow a row's hash through every later version."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel
 
@@ -13,6 +13,14 @@ from larf_dagster.store.environment import user
 from larf_dagster.store.ledger import Ledger
 
 Decision = Literal["keep", "remove", "undo"]
+
+
+class Mark(NamedTuple):
+    """A decision on a row that is yet to be recorded."""
+
+    row_hash: str
+    decision: Decision
+    reason: str
 
 
 class Review(BaseModel, frozen=True):
@@ -30,9 +38,17 @@ class Reviews:
     def record(
         self, partition_key: str, row_hashes: Sequence[str], decision: Decision, reason: str
     ) -> None:
-        details = {"rows": sorted({*row_hashes}), "decision": decision, "reason": reason}
+        self.record_marks(partition_key, (Mark(row, decision, reason) for row in row_hashes))
+
+    def record_marks(self, partition_key: str, marks: Iterable[Mark]) -> None:
+        """Record all of these or none, with one event for each decision and reason."""
+        groups: dict[tuple[Decision, str], set[str]] = {}
+        for mark in marks:
+            groups.setdefault((mark.decision, mark.reason), set()).add(mark.row_hash)
         with self.database.transaction() as db:
-            chain.append(db, "reviewed", partition_key, details | {"by": user()})
+            for (decision, reason), rows in groups.items():
+                details = {"rows": sorted(rows), "decision": decision, "reason": reason}
+                chain.append(db, "reviewed", partition_key, details | {"by": user()})
 
     def history(self, partition_key: str) -> list[Review]:
         with self.database.transaction() as db:
