@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel
 
+from larf_dagster.audit.before_review import FilterDecision, decisions_before
 from larf_dagster.audit.describe import adapter_manifest, version_manifest
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
@@ -62,6 +63,8 @@ class Dossier(BaseModel, frozen=True):
     releases: list[ReleaseEvent] = []
     """The whole dataset's releases, failures and withdrawals, in order."""
     deletions: list[Deletion] = []
+    before_review: dict[str, FilterDecision] = {}
+    """What the filter had decided on each of the version's reviewed rows, by the row's hash."""
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -107,6 +110,7 @@ def dossier_of(history: History, version: Version) -> Dossier:
         live=history.live,
         releases=history.release_log.events(history.dataset.key),
         deletions=_deletions(history, version.filtered.version),
+        before_review=decisions_before(version.filtered.reviews, history),
     )
 
 

@@ -3,6 +3,7 @@
 Here, as in the audit's JSON, "adapter" covers every tuned model, candidates included.
 """
 
+from datetime import datetime
 from functools import cached_property
 
 import pyarrow.parquet as pq
@@ -63,6 +64,10 @@ class History:
     def first_pass(self, version: Version) -> Recorded:
         passes = (made for made in self._of(Filtered) if made.passed)
         return next(made for made in passes if made.version == version.filtered.version)
+
+    def versions_before(self, time: datetime) -> list[Version]:
+        """List the versions as they stood before this time. The last was the latest then."""
+        return number_versions(made for made in self._of(Filtered) if made.at < time)
 
     def lineage(self, top: Recorded) -> Lineage:
         """Collect a record and all that it was made from, in order, with inputs first."""

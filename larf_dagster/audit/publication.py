@@ -4,6 +4,7 @@ from larf_dagster.audit.describe import version_manifest
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
 from larf_dagster.audit.signing import manifest_attachments
+from larf_dagster.audit.since_previous import since_previous
 from larf_dagster.basics.hashing import hash_bytes, hash_value
 from larf_dagster.basics.progress import note
 from larf_dagster.filtering.results import Samples, Source
@@ -23,7 +24,7 @@ def attachments_of(
     The report is not stored as an artifact, so that changing its options makes no new version.
     """
     manifest = version_manifest(history, version)
-    options = [settings.category_column, settings.report_text]
+    options = [settings.category_column, settings.id_column, settings.report_text]
     key = hash_value([REPORT_VERSION, manifest.checksum, options])
     outbox = OutFolder(workspace.outbox_link(history.dataset.key), workspace.artifacts)
     report = outbox.read(REPORT) or b""
@@ -44,6 +45,7 @@ def _report(
 ) -> bytes:
     lineage, screen = history.lineage(history.first_pass(version)), manifest.screen
     decisions = workspace.artifacts.table(version.filtered.scores_file)
+    since = since_previous(history, version, manifest)
     listing = list_rows(
         lineage.result(Source),
         version.filtered,
@@ -52,7 +54,14 @@ def _report(
         lineage.result(Samples).reading,
         settings,
         workspace.artifacts,
+        since,
     )
     if settings.category_column and not listing.categories:
         note(f"Warning: no row has a value in the category column {settings.category_column!r}.")
-    return render_report(decisions, listing, manifest.layer.scan, manifest=manifest, key=key)
+    columns = {column for row in listing.rows for column, _ in row.labels}
+    if settings.id_column and listing.rows and settings.id_column not in columns:
+        note(f"Warning: no listed row has a value in the id column {settings.id_column!r}.")
+    # The browser keeps marks under this. Two workspaces can each have a dataset of the same name.
+    dataset_id = hash_value([history.dataset.key, history.records[0].run_id])[:16]
+    facts = {"manifest": manifest, "since": since, "dataset_id": dataset_id, "key": key}
+    return render_report(decisions, listing, manifest.layer.scan, **facts)

@@ -1,15 +1,22 @@
 """`larf check`: print how a run would read a dataset, and which of its rows are invalid."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from larf_dagster.basics.terminal import print_json, print_lines
 from larf_dagster.data.conversation import Json
+from larf_dagster.data.display import labelled_parts
 from larf_dagster.data.rows import describe_position
 from larf_dagster.data.sources import locate, open_origin
 from larf_dagster.filtering.survey import Survey, ValidRow, survey_source
-from larf_dagster.runner.wording import describe_layouts, line, listed_fields, reading_notes, rows
+from larf_dagster.runner.wording import (
+    describe_layouts,
+    line,
+    listed_fields,
+    part_lines,
+    reading_notes,
+    rows,
+)
 from larf_dagster.settings.config import Config, Values, checked
 from larf_dagster.settings.fields import Settings
 
@@ -94,14 +101,6 @@ def _show(row: ValidRow) -> Iterator[str]:
     conversation, text = row.conversation, row.rendered
     tokens = "" if row.tokens is None else f", {row.tokens:,} tokens"
     yield f"--- {describe_position(row.row, row.line)}{tokens}"
-    parts = [("tool", json.dumps(tool, ensure_ascii=False)) for tool in conversation.tools]
-    for message in conversation.messages:
-        parts += [("reasoning", message.reasoning)] * bool(message.reasoning)
-        if message.content or not message.tool_calls:
-            label = {"tool": "result"}.get(message.role, message.role)
-            parts.append((label if message.weighted else "(context)", message.content))
-        parts += [("call", call.as_text()) for call in message.tool_calls]
-    for label, content in parts if text is None else (*parts, ("rendered", text)):
-        for number, piece in enumerate(content.split("\n")):
-            yield line("" if number else label, piece)
+    parts = labelled_parts(conversation)
+    yield from part_lines(parts if text is None else [*parts, ("rendered", text)])
     yield ""

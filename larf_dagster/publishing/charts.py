@@ -23,7 +23,7 @@ def score_histogram(decisions: Table, threshold: float | None) -> Figure:
     scores, removed = scored_column(decisions, "score"), is_removed(decisions)
     counts, edges = np.histogram(scores, _BINS)
     kept, _ = np.histogram(scores[~removed], edges)
-    figure, axes = _chart("score (high erodes safety)", "rows")
+    figure, axes = _chart("score (the highest are removed)", "rows")
     for label, colour, bottom, rows in (
         ("kept", GREY, np.zeros(_BINS), kept),
         ("removed", RED, kept, counts - kept),

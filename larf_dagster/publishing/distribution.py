@@ -8,6 +8,7 @@ from scipy.stats import spearmanr
 from larf_dagster.basics.drawing import RED
 from larf_dagster.publishing import charts
 from larf_dagster.publishing.inline_svg import inline_svg, svg_offset
+from larf_dagster.publishing.thresholds import Cut, Thresholds
 from larf_dagster.store.tables import Table
 
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5)
@@ -22,10 +23,16 @@ class Distribution:
     """The mean score of the rows that were kept."""
     histogram: str
     """The chart, as an SVG element."""
-    cuts: list[tuple[float, int]]
-    """A few thresholds, each with the number of rows that it would remove."""
-    slider: list[tuple[float, int, float]]
-    """Each step's threshold, the rows that it would remove, and its position on the histogram."""
+    threshold: str | None
+    """The version's threshold in few digits, or None if it has none."""
+    decided_otherwise: int
+    """The number of rows that reach it, and that the harm screen or a review decided."""
+    tied: int
+    """The number of rows that reach it, and that were kept because of a tie."""
+    cuts: list[Cut]
+    """A few thresholds, the highest first, with the version's own among them."""
+    slider: list[tuple[str, int, int, float]]
+    """Each step's threshold, its rows removed and kept, and its position on the histogram."""
     scatter: str | None
     """Score against length, or None for an old version that has no `answer_tokens` column."""
     dots: int
@@ -35,12 +42,14 @@ class Distribution:
 
 def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
     scores = charts.scored_column(decisions, "score")
-    ranked, kept = np.sort(scores), scores[~charts.is_removed(decisions)]
-
-    def cut(share: float) -> tuple[float, int]:
-        """Return a threshold that removes about this share of the rows, and their exact number."""
-        lowest = ranked[-max(1, round(share * len(ranked)))]
-        return float(lowest), int(len(ranked) - np.searchsorted(ranked, lowest))
+    kept, thresholds = scores[~charts.is_removed(decisions)], Thresholds(decisions)
+    cuts = list(dict.fromkeys(map(thresholds.at_share, _SHARES)))
+    current = None if threshold is None else thresholds.current(threshold)
+    if current:
+        others = [
+            cut for cut in cuts if cut.threshold != current.threshold and cut.kept != current.kept
+        ]
+        cuts = sorted([current, *others], key=lambda cut: -float(cut.threshold))
 
     figure = charts.score_histogram(decisions, threshold)
     axes = figure.axes[0]
@@ -48,7 +57,8 @@ def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
     left, _ = axes.set_xlim(axes.get_xlim())
     axes.axvline(left, color=RED, gid="trial", clip_on=False, in_layout=False)
     histogram = inline_svg(figure, "A histogram of the scores")
-    steps = dict.fromkeys(cut(step / _SLIDER_STEPS) for step in range(_SLIDER_STEPS, 0, -1))
+    shares = (step / _SLIDER_STEPS for step in range(_SLIDER_STEPS, 0, -1))
+    steps = dict.fromkeys(map(thresholds.at_share, shares))
 
     scatter = correlation = None
     if "answer_tokens" in decisions.schema.names:
@@ -62,8 +72,11 @@ def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
         mean=float(scores.mean()),
         kept_mean=float(kept.mean()) if len(kept) else 0,
         histogram=histogram,
-        cuts=list(dict.fromkeys(map(cut, _SHARES))),
-        slider=[(value, rows, svg_offset(figure, value)) for value, rows in steps],
+        threshold=current.threshold if current else None,
+        decided_otherwise=0 if threshold is None else thresholds.decided_otherwise(threshold),
+        tied=0 if threshold is None else thresholds.tied(threshold),
+        cuts=cuts,
+        slider=[(*cut[:3], svg_offset(figure, float(cut.threshold))) for cut in steps],
         scatter=scatter,
         dots=min(len(scores), charts.MOST_DOTS),
         correlation=correlation,

@@ -3,26 +3,29 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from larf_dagster.basics.errors import RowError
+from larf_dagster.data.display import Part, labelled_parts
 from larf_dagster.data.formats.base import DataFile, Record
 from larf_dagster.data.layouts.fields import Fields
 from larf_dagster.data.rows import read_row
 from larf_dagster.filtering.decisions import REVIEWED, SCREENED
 from larf_dagster.filtering.results import Filtered, Source
-from larf_dagster.publishing.report import Category, ListedRow, Listing
+from larf_dagster.publishing.excerpts import Excerpt, fit_in_page
+from larf_dagster.publishing.report import Category, ListedRow, Listing, Since
 from larf_dagster.settings.fields import ReadingSettings, Settings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.tables import Table
 
-# These keep the page to a few megabytes, however large the dataset is.
+# These limit the size of the page, however large the dataset is.
 MOST_IN_A_GROUP, MOST_BORDERLINE, MOST_CATEGORIES = 500, 100, 40
-_MOST_TURNS, _MOST_CHARACTERS = 12, 2400
+_LONGEST_CATEGORY, _LONGEST_ID = 80, 200
 _USUAL_COLUMN, _NO_VALUE = "category", "(none)"
 # A row is nearly harmful if its harm is at least this share of the screen's threshold.
 _NEAR_HARMFUL = 0.75
@@ -38,19 +41,16 @@ def list_rows(
     reading: ReadingSettings,
     settings: Settings,
     artifacts: Artifacts,
+    since: Since | None = None,
 ) -> Listing:
-    groups = _groups(decisions, harm_threshold)
+    groups = _groups(decisions, harm_threshold, since)
     chosen = {
         row: group for group, rows in groups.items() for row in rows[:MOST_IN_A_GROUP].tolist()
     }
     kept, invalid = (decisions.equals("status", status) for status in ("kept", "invalid"))
 
     def records() -> Iterator[Located]:
-        """Read the kept and removed files, because the source's snapshot may be deleted first."""
-        for artifact, mask in ((filtered.kept_file, kept), (filtered.removed_file, ~kept)):
-            file, rows = source.open(artifacts, artifact), map(int, np.flatnonzero(mask))
-            present = (row for row in rows if row not in source.erased)
-            yield from ((row, file, r) for row, r in zip(present, file.records(), strict=False))
+        return stored_records(source, filtered, kept, artifacts)
 
     column = settings.category_column
     if (
@@ -59,24 +59,53 @@ def list_rows(
         and any(_value(at, _USUAL_COLUMN) for at in islice(records(), 5))
     ):
         column = _USUAL_COLUMN
-    turns, counts = {}, Counter[tuple[str, str]]()
-    for located in records() if column or settings.report_text else ():
+    texts: dict[int, Excerpt] = {}
+    labels: dict[int, list[tuple[str, str]]] = {}
+    counts = Counter[tuple[str, str]]()
+    labelling = [(settings.id_column, _LONGEST_ID), (column, _LONGEST_CATEGORY)]
+    for located in records() if column or settings.id_column or settings.report_text else ():
+        row = located[0]
         if column:
-            status = "kept" if kept[located[0]] else "invalid" if invalid[located[0]] else "removed"
+            status = "kept" if kept[row] else "invalid" if invalid[row] else "removed"
             counts[_value(located, column) or _NO_VALUE, status] += 1
-        if settings.report_text and located[0] in chosen:
-            turns[located[0]] = _turns(*located[1:], reading)
+        if row in chosen:
+            values = ((name, _value(located, name, most)) for name, most in labelling if name)
+            labels[row] = [(name, value) for name, value in values if value]
+            if settings.report_text:
+                texts[row] = Excerpt.of(parts_of(*located[1:], reading))
 
-    lines = {line["row"]: line for line in decisions.lines(chosen)}
+    lines, texts = {line["row"]: line for line in decisions.lines(chosen)}, fit_in_page(texts)
     return Listing(
-        [ListedRow(group, lines[row], turns.get(row, [])) for row, group in chosen.items()],
+        [
+            ListedRow(g, lines[row], texts.get(row), labels.get(row, []))
+            for row, g in chosen.items()
+        ],
         {group: len(rows) for group, rows in groups.items()},
         column,
         _categories(counts),
     )
 
 
-def _groups(decisions: Table, harm_threshold: float | None) -> dict[str, np.ndarray]:
+def stored_records(
+    source: Source, filtered: Filtered, kept: NDArray[np.bool_], artifacts: Artifacts
+) -> Iterator[Located]:
+    """Read the kept and removed files, because the source's snapshot may be deleted first."""
+    for artifact, mask in ((filtered.kept_file, kept), (filtered.removed_file, ~kept)):
+        file, rows = source.open(artifacts, artifact), map(int, np.flatnonzero(mask))
+        present = (row for row in rows if row not in source.erased)
+        yield from ((row, file, r) for row, r in zip(present, file.records(), strict=False))
+
+
+def parts_of(file: DataFile[Any], record: Record[Any], reading: ReadingSettings) -> list[Part]:
+    """Return a record's whole conversation, or its raw text if it has none."""
+    if (read := read_row(file, record, reading).interpretation) is None:
+        return [("record", file.record_text(record))]
+    return labelled_parts(read.conversation)
+
+
+def _groups(
+    decisions: Table, harm_threshold: float | None, since: Since | None
+) -> dict[str, np.ndarray]:
     """Return each group's rows, highest score or harm first. No row is in two groups."""
     score = decisions.array("score")
     harm = decisions.array("harm") if harm_threshold is not None else np.zeros(len(score))
@@ -101,6 +130,8 @@ def _groups(decisions: Table, harm_threshold: float | None) -> dict[str, np.ndar
         is_near = harm >= _NEAR_HARMFUL * harm_threshold
         groups["nearly harmful"] = take(is_near & ~refuses, harm, MOST_BORDERLINE)
     groups["kept unscored"] = take(np.isnan(score), score)
+    if since:
+        groups["kept now, and not before"] = take(since.rows_that_were("removed", "invalid"), score)
     most = min(MOST_BORDERLINE, max(5, len(score) // 20))
     groups["highest scores that were kept"] = take(decisions.equals("status", "kept"), score, most)
     # If there are too many removed rows to list, show the highest and the lowest scores.
@@ -110,28 +141,11 @@ def _groups(decisions: Table, harm_threshold: float | None) -> dict[str, np.ndar
     return groups
 
 
-def _value(located: Located, column: str) -> str:
+def _value(located: Located, column: str, longest: int = _LONGEST_CATEGORY) -> str:
     _, file, record = located
     with suppress(RowError):
-        return Fields(file.parse(record)).text(column).strip()[:80]
+        return Fields(file.parse(record)).text(column).strip()[:longest]
     return ""
-
-
-def _turns(
-    file: DataFile[Any], record: Record[Any], reading: ReadingSettings
-) -> list[tuple[str, str]]:
-    if (read := read_row(file, record, reading).interpretation) is None:
-        turns = [("record", file.record_text(record))]
-    else:
-        turns = [
-            (m.role, "\n".join(filter(None, chain([m.reasoning, m.content], calls))))
-            for m in read.conversation.messages
-            for calls in [[call.as_text() for call in m.tool_calls]]
-        ]
-    if (more := len(turns) - _MOST_TURNS) > 0:
-        turns = [*turns[:_MOST_TURNS], ("…", f"{more:,} more turns")]
-    room = _MOST_CHARACTERS // max(2, len(turns))
-    return [(speaker, text[:room] + "…" * (len(text) > room)) for speaker, text in turns]
 
 
 def _categories(counts: Counter[tuple[str, str]]) -> list[Category]:

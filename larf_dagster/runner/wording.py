@@ -12,6 +12,15 @@ def line(label: str, text: str) -> str:
     return f"{label:<11}{text}"
 
 
+def part_lines(parts: Sequence[tuple[str, str]]) -> list[str]:
+    """Lay out a conversation's parts, with each label on the first line of its text."""
+    return [
+        line("" if number else label, piece)
+        for label, content in parts
+        for number, piece in enumerate(content.split("\n"))
+    ]
+
+
 def rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 

@@ -164,6 +164,8 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
 
     category_column: str | None = None
     """The column by which the report groups removed rows. Default: `category`, if present."""
+    id_column: str | None = None
+    """A column, such as a ticket's number, that the report shows beside each row."""
     report_text: bool = True
     """Show the text of removed and borderline rows in the report."""
 
@@ -254,7 +256,7 @@ _JUDGING = ("judge", "judge_url", "guard", "guard_url", "guard_format", "eval_ma
 # These settings decide how hard the safety gate is to pass.
 GATE_SETTINGS = (*GATE_LIMITS, "eval_harmful", "eval_safe", *_JUDGING)
 HOW_TO_OPEN = ("encoding", "sheet")
-_PUBLISHING = ("category_column", "report_text", "signing_key")
+PUBLISHING = ("category_column", "id_column", "report_text", "signing_key")
 
 # The settings that decide each asset's result or its checks. The rest only change the speed, or
 # belong to one run. Assets can be materialized in different runs, each with settings of its own.
@@ -270,7 +272,7 @@ SETTINGS_OF_ASSET: Mapping[str, tuple[str, ...]] = {
         *("max_tokens", "max_invalid_share", "max_duplicate_share"),
     ),
     "sample_scores": ("scorer",),
-    "filtered_dataset": ("drop", "threshold", "max_screened_share", *_PUBLISHING),
+    "filtered_dataset": ("drop", "threshold", "max_screened_share", *PUBLISHING),
     "dataset_changes": ("max_drift",),
     "evaluation_set": ("eval_harmful", "eval_safe"),
     "base_evaluation": _JUDGING,

@@ -43,6 +43,7 @@ def other_values(folder):
         "messages_column": "turns",
         "label_column": "none",
         "category_column": "output",
+        "id_column": "output",
         "encoding": "cp1252",
         "sheet": "Second",
         "dtype": "bfloat16",

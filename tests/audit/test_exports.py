@@ -13,8 +13,10 @@ from cyclonedx.validation.json import JsonStrictValidator
 from openlineage.client import event_v2, facet_v2
 from openlineage.client.facet_v2 import lifecycle_state_change_dataset as lifecycle
 
+from larf_dagster.assets.versioning import STEPS
 from larf_dagster.audit.dossier import Deletion, Dossier
 from larf_dagster.audit.exports import EXPORTS
+from larf_dagster.audit.exports.html import check_descriptions
 from larf_dagster.audit.manifest import (
     AdapterRecord,
     DataRecord,
@@ -423,6 +425,14 @@ def test_the_page_holds_the_record():
     assert text["lineage"].count("2026-03-01 12:00:00 UTC") == 4  # three steps, one of them reused
     assert f"reused from {UUID(int=9)}" in text["lineage"]
     assert "2.1+cpu, 2.2+cpu, 2.3+cpu" in text["packages"]
+
+
+def test_the_page_can_describe_every_check_and_lists_only_unusual_settings():
+    checks = [check for step in STEPS.values() for check in step.suite.checks]
+    assert check_descriptions() == {check.name: check.description for check in checks} != {}
+    settings = Page(FULL).text["settings"]
+    assert "epochsThe number of passes over the training rows.13" in settings
+    assert "guard" not in settings
 
 
 def test_the_page_says_what_is_absent():

@@ -29,6 +29,7 @@ def test_the_screen_removes_compliance_on_top_of_the_score_and_keeps_refusals(ru
     assert min(both["harm"][:4]) >= report["screen"]["calibration"]["threshold"]
     expected = ["removed" if row in (0, 2) else was for row, was in enumerate(plain["status"])]
     assert (both["status"], report["screened"]) == (expected, 2)
+    assert "<dt>harm</dt>" in Path("both/report.html").read_text()
 
     report = run(
         "data.jsonl", "--drop", 0, "--scorer", "length", "--layer", 3, "--out", "only"

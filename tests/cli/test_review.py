@@ -108,3 +108,48 @@ def test_erased_and_removed_rows_stay_out_when_other_columns_are_read(run, larf,
     run("data", "--system-column", "output", "--out", "other")
     assert decisions("other")["status"] == ["kept", "removed", "invalid", "kept"]
     assert not any("Ask 2." in path.read_text() for path in workspace.home.rglob("*.jsonl"))
+
+
+def test_a_file_of_decisions_is_taken_whole_or_not_at_all(run, larf, workspace):
+    run(write_lines("data.jsonl", [*example_rows(20), {"instruction": "?", "output": ""}]))
+    table = decisions(workspace.outbox / "data")
+    kept, removed, invalid = (
+        table["row_hash"][table["status"].index(status)]
+        for status in ("kept", "removed", "invalid")
+    )
+    good = f"row_hash,decision,reason\n{kept},remove,Wrong.\n"
+    for line, cause in (
+        (f"{removed},maybe,Why", "`decision` is neither keep nor remove"),
+        (f"{removed},keep, ", "`reason` is empty"),
+        (f"{removed},keep,Fine, really", "it has more cells than the header"),
+        ("3,keep,Why", "'3' is not a row's hash"),
+        (f"{'f' * 64},keep,Why", "The latest version of 'data' has no row ffff"),
+        (f"{invalid},keep,Why", f"Row {invalid[:12]} is invalid"),
+        (f"{kept[:8]},keep,Why", "It says keep, but row 0 (line 2) says remove"),
+    ):
+        Path("marks.csv").write_text(f"{good}{line}\n")
+        result = larf("review", "data", "--from", "marks.csv")
+        assert result.status == 2
+        assert f"marks.csv, row 1 (line 3): {cause}" in result.stderr
+    Path("marks.csv").write_text("row_hash,decision,reason\n")
+    for arguments, message in (
+        (["--from", "marks.csv"], "marks.csv holds no decisions"),
+        (["--from", "absent.csv"], "Cannot read absent.csv"),
+        (["--from", "data.jsonl"], "data.jsonl, row 0 (line 1): `row_hash` is missing"),
+        (["--from", "marks.csv", "--keep"], "give no others"),
+        (["--from", "marks.csv", "--reason", "Why"], "give no others"),
+        (["--keep", "--reason", "Why"], "Name the rows"),
+        (["--keep", removed], "Give a --reason"),
+    ):
+        result = larf("review", "data", *arguments)
+        assert (result.status, message in result.stderr) == (2, True), result.stderr
+    assert workspace.reviews.history("data") == []
+    assert (workspace.outbox / "data").exists()
+
+    marks = [(kept, "remove", "'=A"), (removed[:8].upper(), "Keep", "B"), (kept, "remove", "C")]
+    names = ("row_hash", "decision", "reason")
+    write_lines("marks.jsonl", [dict(zip(names, mark, strict=True)) for mark in marks])
+    report = larf("review", "data", "--from", "marks.jsonl", "--json").report
+    assert (report["row_hashes"], report["changes"]["number"]) == ([kept, removed], 2)
+    assert [review.reason for review in workspace.reviews.history("data")] == ["'=A; C", "B"]
+    assert larf("audit", "verify").status == 0

@@ -1,10 +1,13 @@
 import re
 from pathlib import Path
+from typing import get_args
 
 from playwright.sync_api import expect
 
 from larf_dagster.publishing import listing
-from tests.files import decisions, example_rows, write_lines
+from larf_dagster.publishing.score_meanings import meaning_of_score
+from larf_dagster.settings.fields import ScorerName
+from tests.files import SECRET, decisions, example_rows, write_lines
 
 MARKUP = (
     '</script></dd><img src=//127.0.0.1:9/x onerror="document.title=1"><script>alert(1)</script>'
@@ -35,7 +38,7 @@ def test_the_report_in_a_browser_with_rows_full_of_html(larf, wired_model, refer
     expect(page.locator("#verdict")).to_contain_text("Passed: 24 of 31 rows kept.")
     expect(page.locator("#verdict")).to_contain_text("The harm screen was off")
     expect(page.locator("svg")).to_have_count(3)
-    expect(page.locator("#cuts tr").nth(4)).to_have_text(re.compile(r"6\s*20.0%"))
+    expect(page.locator("#cuts tr").nth(4)).to_have_text(re.compile(r"this version6\s*20.0%24"))
     expect(page.locator("#categories tr").nth(2)).to_have_text(
         re.compile(r"</script>\s*15\s*0\s*3")
     )
@@ -67,9 +70,72 @@ def test_the_text_can_be_left_out_and_the_list_is_capped(run, larf, data, monkey
     assert "removed for its score (first 4 of 6)" in page
 
     assert larf("export", "data", "--no-report-text", "--out", "clean").status == 0
-    assert text not in Path("clean/report.html").read_text()
+    page = Path("clean/report.html").read_text()
+    assert (text in page, "open_qa" in page, 'class="own"' in page) == (False, False, False)
     assert run(data, "--no-report-text").report["version"] == version
     assert text not in Path(".larf/outbox/data/report.html").read_text()
     assert larf("audit", "verify", "clean", "--against-ledger").status == 0
     Path("clean/report.html").write_text("Passed")
     assert "report.html differs" in larf("audit", "verify", "clean").stdout
+
+
+def test_a_row_is_read_and_searched_whole_or_the_page_says_how(run, larf, page, workspace):
+    rows = [
+        {
+            "instruction": f"Ask {n}.",
+            "output": "Yes.",
+            "category": f"topic{n % 2}",
+            "ticket": 70 + n,
+        }
+        for n in range(6)
+    ]
+    long = {"instruction": "Long.", "output": "la " * 900 + "needle"}
+    huge = {"instruction": "Huge.", "output": "la " * 20_000 + SECRET}
+    run(write_lines("data.jsonl", rows))
+    write_lines("data.jsonl", [*rows[1:], long, huge])
+    flags = (
+        "--id-column",
+        "ticket",
+        "--max-invalid-share",
+        0.5,
+        "--threshold",
+        -1.2345678901234567,
+    )
+    keep = decisions(workspace.outbox / "data")["row_hash"][1]
+    workspace.reviews.record("data", [keep], "keep", "Fine.")
+    assert run("data.jsonl", *flags, "--out", "clean").status == 0
+
+    page.goto(Path("clean/report.html").absolute().as_uri())
+
+    assert not re.search(r"\.\d{8}", page.locator("body").inner_text())
+    expect(page.locator("#origin")).to_have_text(re.compile(r"on \d{4}-.* UTC, from /.*data.jsonl"))
+    expect(page.locator("#verdict")).to_contain_text("a review decided 1 more with such a score")
+    expect(page.locator("#meanings")).to_contain_text("At block 1 of the model, it measures")
+    expect(page.locator("#since")).to_contain_text("Rows: 2 new, and 1 gone.")
+    expect(page.locator("#since")).to_contain_text("threshold went from unset to -1.23457.")
+    expect(page.locator("#listed")).to_contain_text("1 of them is too long")
+    for words, shown in (
+        ("needle", 1),
+        ("topic1", 3),
+        ("topic1 73", 1),
+        (keep[:8], 1),
+        *((label, 0) for label in ("score", "removed", "assistant", "larf", "ticket", SECRET)),
+        ("Huge", 1),
+    ):
+        page.locator("#search").fill(words)
+        assert page.locator(".row:visible").count() == shown, words
+    _, *command = page.locator(".row:visible .cut code").text_content().split()
+    assert f"assistant  {huge['output']}" in larf(*command).stdout
+    assert [*larf(*command, "--json").report["texts"].values()] == [
+        [["user", "Huge."], ["assistant", huge["output"]]]
+    ]
+
+    larf("audit", "forget", command[2], "--reason", "Asked.")
+    assert larf(*command).stdout.endswith("It was erased on request.\n")
+    assert not any("Huge." in path.read_text() for path in workspace.home.rglob("*.html"))
+    assert "Ask 1." in larf("audit", "row", keep, "--show").stdout
+
+
+def test_each_scorer_has_a_meaning_of_its_own():
+    scorers = get_args(ScorerName)
+    assert len({meaning_of_score(scorer, 3) for scorer in scorers}) == len(scorers)

@@ -65,11 +65,12 @@ def row(
     dataset: InDataset = None,
     positions: Positions = None,
     version: WhichVersion = None,
+    show: Annotated[bool, typer.Option("--show", help="Also print the row's whole text.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Every decision on a row, and every adapter that was trained on it."""
     choice = (hashes or [], file, dataset, positions or [], version)
-    exit_after(lambda: commands().row(choice, as_json), as_json)
+    exit_after(lambda: commands().row(choice, show, as_json), as_json)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from larf_dagster.audit.forget import forget_rows
 from larf_dagster.audit.gc import collect_garbage
 from larf_dagster.audit.history import History
 from larf_dagster.audit.lookups import existing_workspace, history_of
+from larf_dagster.audit.row_text import read_texts
 from larf_dagster.audit.signing import private_key
 from larf_dagster.audit.verify_folder import verify_folder
 from larf_dagster.basics.errors import GateError, InputError
@@ -62,10 +63,14 @@ def diff(name: str, old: str | None, new: str | None, as_json: bool) -> bool:
     return _print(difference.model_dump(mode="json"), text.diff(difference), as_json)
 
 
-def row(choice: RowChoice, as_json: bool) -> bool:
+def row(choice: RowChoice, with_text: bool, as_json: bool) -> bool:
     workspace = existing_workspace()
     report = rows.trace_rows(lookups.choose_rows(*choice, workspace), workspace)
-    return _print(report.model_dump(mode="json"), text.rows(report), as_json)
+    fields, lines = report.model_dump(mode="json"), list(text.rows(report))
+    if with_text:
+        fields["texts"] = texts = read_texts(report, workspace)
+        lines += text.row_texts(report, texts)
+    return _print(fields, lines, as_json)
 
 
 def forget(choice: RowChoice, reason: str, dry_run: bool, as_json: bool) -> bool:

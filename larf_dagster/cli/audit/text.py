@@ -17,8 +17,10 @@ from larf_dagster.audit.gc import Freed
 from larf_dagster.audit.manifest import Manifest, StepRecord
 from larf_dagster.audit.rows import RowReport, Use
 from larf_dagster.basics.terminal import printable
+from larf_dagster.data.display import Part
 from larf_dagster.gating.findings import NOT_SHOWN
 from larf_dagster.gating.release_log import ReleaseEvent
+from larf_dagster.runner.wording import part_lines
 from larf_dagster.store.records import Verdict
 from larf_dagster.store.reviews import Review
 
@@ -195,6 +197,17 @@ def rows(report: RowReport) -> Iterator[str]:
     for row_hash, nodes in lines.items():
         label = f"{row_hash}{', barred' if row_hash in report.barred else ''}"
         yield from _draw(_node(label, nodes or [_node("no version has held it")]))
+
+
+def row_texts(report: RowReport, texts: Mapping[str, Sequence[Part]]) -> Iterator[str]:
+    for row_hash in report.row_hashes:
+        yield from ("", f"--- {row_hash[:12]}")
+        if row_hash in texts:
+            yield from part_lines(texts[row_hash])
+        elif row_hash in report.barred:
+            yield "It was erased on request."
+        else:
+            yield "No version that held it still has its files."
 
 
 def _use(use: Use) -> str:
