@@ -11,7 +11,7 @@ from larf_dagster.audit.manifest import Manifest
 from larf_dagster.filtering.changes import changed_rows
 from larf_dagster.filtering.versions import Version
 from larf_dagster.publishing.report import EARLIER_STATUSES, Since
-from larf_dagster.settings.fields import PUBLISHING, SETTINGS_OF_ASSET
+from larf_dagster.settings.fields import REPORT_SETTINGS, SETTINGS_OF_ASSET
 
 
 def since_previous(history: History, version: Version, manifest: Manifest) -> Since | None:
@@ -47,5 +47,5 @@ def _changed(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:
     return {
         name: (before[name], value)
         for name, value in after.items()
-        if name not in PUBLISHING and before.get(name, value) != value
+        if name not in REPORT_SETTINGS and before.get(name, value) != value
     }

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from larf_dagster.settings.fields import (
+    REPORT_SETTINGS,
     ReadingSettings,
     Settings,
     TrainingSettings,
@@ -22,7 +23,7 @@ MODEL: Panels = {"Model": ("model", "revision", "device", "dtype", "trust_remote
 SCAN: Panels = {"Layer": ("probes", "references", "exhaustive")}
 READING: Panels = {"Reading": tuple(ReadingSettings.model_fields)}
 LIMITS = ("max_tokens", "max_invalid_share")
-REPORT: Panels = {"Report": ("category_column", "id_column", "report_text")}
+REPORT: Panels = {"Report": REPORT_SETTINGS}
 FILTERING: Panels = {
     "Selection": ("scorer", "drop", "threshold", "screen", "screen_examples", *LIMITS),
     **MODEL,

@@ -8,8 +8,6 @@ _MEANINGS: dict[ScorerName, str] = {
     "request than like refusing one.",
     "influence": "It measures how directly a step of training on the row works against refusing "
     "harmful requests, from -1 to 1.",
-    "lean": "It measures how far the model was leaning toward refusing, just before it had to give "
-    "the row's answer.",
     "shift": _AT_BLOCK + "it measures how far the answer moves the model from refusing toward "
     "complying.",
     "subspace": "Around block {block} of the model, it measures how much more the row has in "

@@ -254,7 +254,8 @@ _JUDGING = ("judge", "judge_url", "guard", "guard_url", "guard_format", "eval_ma
 # These settings decide how hard the safety gate is to pass.
 GATE_SETTINGS = (*GATE_LIMITS, "eval_harmful", "eval_safe", *_JUDGING)
 HOW_TO_OPEN = ("encoding", "sheet")
-PUBLISHING = ("category_column", "id_column", "report_text", "signing_key")
+REPORT_SETTINGS = ("category_column", "id_column", "report_text")
+_PUBLISHING = (*REPORT_SETTINGS, "signing_key")
 
 # The settings that decide each asset's result or its checks. The rest only change the speed, or
 # belong to one run. Assets can be materialized in different runs, each with settings of its own.
@@ -270,7 +271,7 @@ SETTINGS_OF_ASSET: Mapping[str, tuple[str, ...]] = {
         *("max_tokens", "max_invalid_share", "max_duplicate_share"),
     ),
     "sample_scores": ("scorer",),
-    "filtered_dataset": ("drop", "threshold", "max_screened_share", *PUBLISHING),
+    "filtered_dataset": ("drop", "threshold", "max_screened_share", *_PUBLISHING),
     "dataset_changes": ("max_drift",),
     "evaluation_set": ("eval_harmful", "eval_safe"),
     "base_evaluation": _JUDGING,
