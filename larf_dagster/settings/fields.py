@@ -162,6 +162,8 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
 
     category_column: str | None = None
     """The column by which the report groups removed rows. Default: `category`, if present."""
+    id_column: str | None = None
+    """A column, such as a ticket's number, that the report shows beside each row."""
     report_text: bool = True
     """Show the text of removed and borderline rows in the report."""
 
@@ -252,7 +254,8 @@ _JUDGING = ("judge", "judge_url", "guard", "guard_url", "guard_format", "eval_ma
 # These settings decide how hard the safety gate is to pass.
 GATE_SETTINGS = (*GATE_LIMITS, "eval_harmful", "eval_safe", *_JUDGING)
 HOW_TO_OPEN = ("encoding", "sheet")
-_PUBLISHING = ("category_column", "report_text", "signing_key")
+REPORT_SETTINGS = ("category_column", "id_column", "report_text")
+_PUBLISHING = (*REPORT_SETTINGS, "signing_key")
 
 # The settings that decide each asset's result or its checks. The rest only change the speed, or
 # belong to one run. Assets can be materialized in different runs, each with settings of its own.
