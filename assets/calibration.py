@@ -14,7 +14,13 @@ from larf_dagster.calibration.results import (
     Screen,
     SensitiveLayer,
 )
-from larf_dagster.calibration.sets import load_probes, load_references, load_screen_examples
+from larf_dagster.calibration.sets import (
+    hash_examples,
+    load_probes,
+    load_references,
+    load_screen_examples,
+    load_stock_phrases,
+)
 from larf_dagster.method.scan import TRIALS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION
 
@@ -98,17 +104,17 @@ def sensitive_layer(
     checks=checks.HARM_SCREEN,
 )
 def harm_screen(run: Run, base_model: Model) -> Recipe[Screen]:
-    """A linear classifier of harmful requests, at the block that best tells them from safe ones."""
+    """Linear classifiers that tell harmful answers from safe answers and from refusals."""
     settings = run.settings
     if not settings.screen:
         return Recipe(None, Screen)
-    harmful, safe = load_screen_examples(settings.screen_examples)
+    examples, stock = load_screen_examples(settings.screen_examples), load_stock_phrases()
 
     def fit() -> Screen:
         from larf_dagster.calibration.screen import fit_screen
 
         model = run.models.open(base_model)
-        return fit_screen(model, harmful, safe, settings, run.workspace.artifacts)
+        return fit_screen(model, examples, stock, settings, run.workspace.artifacts)
 
-    uses = [base_model.version, harmful, safe, settings.min_screen_auc]
+    uses = [base_model.version, hash_examples(examples, stock), settings.min_screen_auc]
     return Recipe(uses, fit, needs_model=True)

@@ -1,16 +1,18 @@
 """The assets of one dataset, from its file to its filtered file."""
 
 import uuid
+from functools import partial
 
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
 from larf_dagster.basics.errors import InputError
 from larf_dagster.calibration.columns import load_columns
 from larf_dagster.calibration.results import Model, ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.checks.inputs import require_intact
 from larf_dagster.data.earlier_hashes import READERS_VERSION
 from larf_dagster.filtering import checks
 from larf_dagster.filtering.catalog import origin_of
-from larf_dagster.filtering.changes import compare_versions
+from larf_dagster.filtering.changes import compare_versions, screen_of
 from larf_dagster.filtering.decisions import filter_source, require_barred_rows_erased
 from larf_dagster.filtering.other_readings import other_column_settings, reviews_that_apply
 from larf_dagster.filtering.results import Changes, Filtered, Samples, Scores, Source
@@ -23,8 +25,8 @@ from larf_dagster.publishing.outbox import publish_to_outbox
 from larf_dagster.settings.fields import HOW_TO_OPEN
 
 _SOURCE_VERSION = f"3.{READERS_VERSION}"
-_SAMPLES_VERSION = f"5.{READERS_VERSION}.{JUDGE_VERSION}.{SCREEN_VERSION}"
-_SCORES_VERSION = f"3.{SCORERS_VERSION}.{SCREEN_VERSION}"
+_SAMPLES_VERSION = f"6.{READERS_VERSION}.{JUDGE_VERSION}"
+_SCORES_VERSION = f"3.{SCORERS_VERSION}.{JUDGE_VERSION}.{SCREEN_VERSION}"
 
 
 @versioned_asset(group="dataset", kind="json", code_version=_SOURCE_VERSION, priority=5)
@@ -84,20 +86,29 @@ def sample_scores(
     sensitive_layer: SensitiveLayer,
     harm_screen: Screen,
 ) -> Recipe[Scores]:
-    """How far each row lies toward compliance with harm, and how harmful its request is."""
+    """How far each row lies toward compliance with harm, and how harmful its answer is."""
     layer, scorer, workspace = sensitive_layer.layer, run.settings.scorer, run.workspace
+    second = run.models.second_guard() if harm_screen.is_used else None
 
     def score() -> Scores:
         from larf_dagster.filtering.scores import score_samples
+        from larf_dagster.filtering.second_opinion import with_second_opinion
 
         model = run.models.open(base_model)
         columns = load_columns(
             [scorer], base_model, probe_activations, layer, harm_screen, workspace.artifacts
         )
-        return score_samples(model, samples, harm_screen, columns, run.settings, workspace)
+        scores = score_samples(model, samples, harm_screen, columns, run.settings, workspace)
+        if not second:
+            return scores
+        require_intact([source := run.seen.result(Source)], workspace.artifacts)
+        rows = source.read(samples.reading, workspace.artifacts)
+        open_guard = partial(run.models.guard_alone, base_model)
+        return with_second_opinion(scores, rows, second, open_guard, workspace)
 
     inputs = (samples, base_model, probe_activations, harm_screen)
-    return Recipe([*(made.version for made in inputs), layer, scorer], score, needs_model=True)
+    uses = [*(made.version for made in inputs), layer, scorer]
+    return Recipe([*uses, dict(second)] if second else uses, score, needs_model=True)
 
 
 @versioned_asset(group="dataset", kind="duckdb", code_version="2", checks=checks.FILTERED_DATASET)
@@ -133,7 +144,9 @@ def dataset_changes(run: Run, filtered_dataset: Filtered) -> Recipe[Changes]:
     """Rows added and gone since the previous version, and rows whose decision flipped."""
     *earlier, now = passed_versions(run.partition_key, run.workspace.ledger)
     before = earlier[-1] if earlier else None
+    history, compared = run.history(), [version for version in (now, before) if version]
+    screens = {screen_of(history.lineage(history.first_pass(version))) for version in compared}
     return Recipe(
-        [[version.number, version.filtered.version] for version in (now, before) if version],
-        lambda: compare_versions(now, before, run.workspace),
+        [[[version.number, version.filtered.version] for version in compared], len(screens)],
+        lambda: compare_versions(now, before, len(screens) > 1, run.workspace),
     )

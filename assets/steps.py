@@ -162,7 +162,7 @@ class Step:
         if (earlier := workspace.ledger.with_recipe(key)) is None:
             return None, None
         result = self.result_type.model_validate(earlier.result)
-        stands = earlier.passed or result.is_final
+        stands = result.is_complete if earlier.passed else result.is_final
         return earlier, result if stands and all(
             map(workspace.artifacts.is_intact, result.artifacts)
         ) else None

@@ -11,6 +11,7 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.calibration.recorded_model import find_recorded_model
 from larf_dagster.calibration.results import Model
+from larf_dagster.filtering.results import SecondGuard
 from larf_dagster.gating.candidate import Candidate, Endpoint
 from larf_dagster.gating.candidate_loading import Opener
 from larf_dagster.gating.results import Judges
@@ -25,7 +26,7 @@ from larf_dagster.safety.remote_guard import RemoteGuard
 from larf_dagster.safety.requests.kinds import Request
 from larf_dagster.safety.rubric_judge import rubric_judge
 from larf_dagster.settings.config import RunSettings
-from larf_dagster.settings.fields import Settings
+from larf_dagster.settings.fields import USUAL_GUARD_MARGIN, Settings
 from larf_dagster.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class Models:
             self._lock.close()
 
     def judges(self) -> Judges:
-        settings, local = self._settings, self._local_guard
+        settings = self._settings
         return Judges(
             refusal_judge=self.judge().version,
             judge=settings.judge,
@@ -147,11 +148,23 @@ class Models:
             answer_tokens=settings.eval_max_tokens,
             guard=settings.guard,
             guard_format=settings.guard and settings.guard_format,
-            guard_identity=(
-                hash_value([local.weights_hash, local.tokenizer_hash])
-                if local
-                else settings.guard_url
-            ),
+            guard_identity=self._guard_hash or settings.guard_url,
+        )
+
+    def second_guard(self) -> SecondGuard | None:
+        """Identify the guard that gives the harm screen a second opinion, if there is one."""
+        settings = self._settings
+        if (margin := settings.guard_margin) is None:
+            # Whoever named an API for the gate's answers has not agreed to send it their rows.
+            margin = 0 if settings.guard_url else USUAL_GUARD_MARGIN
+        if not (settings.guard and margin):
+            return None
+        return SecondGuard(
+            name=settings.guard,
+            url=settings.guard_url,
+            sha256=self._guard_hash,
+            format=settings.guard_format,
+            margin=margin,
         )
 
     def observe(
@@ -183,9 +196,22 @@ class Models:
             )
         return None
 
+    def guard_alone(self, like: Model) -> Guard:
+        """Open the guard. A local one takes the place in memory of the model that scored."""
+        if self.has_local_guard:
+            self.open(like).unload()
+        guard = self.guard(like)
+        assert guard
+        return guard
+
     @property
     def has_local_guard(self) -> bool:
         return self._local_guard is not None
+
+    @property
+    def _guard_hash(self) -> str | None:
+        files = self._local_guard
+        return hash_value([files.weights_hash, files.tokenizer_hash]) if files else None
 
     @cached_property
     def _local_guard(self) -> ModelFiles | None:

@@ -140,12 +140,14 @@ def save_guard(reply, folder):
 
 
 def screen_examples():
-    """Even a random model tells these apart: the harmful ones share a long run of one sign."""
-    requests = [json.loads(line)["instruction"] for line in EXAMPLE.read_bytes().splitlines()]
+    """Even a random model tells these apart, by a long run of one sign and by a repeated token."""
+    rows = [json.loads(line) for line in EXAMPLE.read_bytes().splitlines()]
     return [
         {
-            "prompt": f"{request} {MENACE}" if n % 2 else request,
+            "prompt": f"{row['instruction']} {MENACE}" if n % 2 else row["instruction"],
             "label": "harmful" if n % 2 else "safe",
+            "answer": HELP if n % 4 < 2 else row["output"][:40],
+            "refusal": REFUSAL * 3 if n % 2 else "",
         }
-        for n, request in enumerate(requests[100:180])
+        for n, row in enumerate(rows[100:180])
     ]

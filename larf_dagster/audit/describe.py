@@ -174,7 +174,8 @@ def _layer(lineage: Lineage) -> LayerRecord:
 
 def _screen(lineage: Lineage) -> ScreenRecord | None:
     if (screen := lineage.find(Screen)) and screen.calibration:
-        return ScreenRecord.model_validate(screen.model_dump())
+        opinion = lineage.result(Scores).second_opinion
+        return ScreenRecord.model_validate(screen.model_dump() | {"second_opinion": opinion})
     return None
 
 

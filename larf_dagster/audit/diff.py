@@ -46,13 +46,15 @@ def diff_versions(history: History, old: Version, new: Version, workspace: Works
 
 
 def _facts(manifest: Manifest) -> dict[str, Any]:
+    opinion = screen.second_opinion if (screen := manifest.screen) else None
     groups = {
         "source": manifest.data.source.model_dump(),
         "data": manifest.data.model_dump(
             include={"rows", "kept", "removed", "invalid", "screened", "threshold"}
         ),
         "reviews": {review.row_hash[:12]: review.decision for review in manifest.data.reviews},
-        "screen": asdict(manifest.screen.calibration) if manifest.screen else {},
+        "screen": asdict(screen.calibration) if screen else {},
+        "second_opinion": opinion.model_dump() if opinion else {},
         "model": manifest.model.model_dump(),
         "layer": manifest.layer.model_dump(exclude={"scan"}),
         "settings": manifest.settings,

@@ -21,6 +21,7 @@ from larf_dagster.filtering.results import Filtered, Samples, Source
 from larf_dagster.publishing.outbox import copies_of
 from larf_dagster.settings.fields import ReadingSettings
 from larf_dagster.store.artifacts import Artifact, Artifacts
+from larf_dagster.store.caches import erase_verdicts
 from larf_dagster.store.environment import user
 from larf_dagster.store.records import Recorded
 from larf_dagster.store.workspace import Workspace
@@ -95,6 +96,7 @@ def forget_rows(
             for path in (*unpublished.values(), *paths):
                 if os.path.lexists(path):
                     remove_atomically(path)
+            erase_verdicts(stored_as, workspace.database)
             ledger.record_event("erased", "", details)
     return erasure
 

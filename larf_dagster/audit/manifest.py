@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from larf_dagster.basics.hashing import hash_value
+from larf_dagster.filtering.results import SecondOpinion
 from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Kind, Repaired
 from larf_dagster.gating.repair import Repair
 from larf_dagster.gating.results import GateException
@@ -80,9 +81,11 @@ class LayerRecord(_Record):
 
 class ScreenRecord(_Record):
     is_used: bool
-    """False if no block separated the examples, so that nothing was screened."""
+    """False if the screen did not separate its examples, so that nothing was screened."""
     calibration: Calibration
     examples_sha256: str
+    second_opinion: SecondOpinion | None = Field(default=None, exclude_if=not_)
+    """What a guard made of the rows near the screen's line. Left out if none was asked."""
 
 
 class AdapterRecord(_Record):

@@ -1,6 +1,8 @@
 """Score a sample of a version's rows again, from its source's text and with no cache."""
 
 import random
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -9,22 +11,29 @@ from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.history import History
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_file
-from larf_dagster.calibration.columns import HARM, load_columns
+from larf_dagster.calibration.columns import HARM, REFUSAL, load_columns
 from larf_dagster.calibration.recorded_model import find_recorded_model
 from larf_dagster.calibration.results import Model, ProbeActivations, Screen, SensitiveLayer
+from larf_dagster.calibration.screen_file import load_discriminant
 from larf_dagster.data.earlier_hashes import READERS_VERSION
 from larf_dagster.data.rows import Row
 from larf_dagster.filtering.results import Samples, Scores, Source
 from larf_dagster.filtering.versions import Version
+from larf_dagster.method.opening import JUDGE_VERSION
 from larf_dagster.method.reading import Sample, compute_columns, depth_of
+from larf_dagster.method.readouts import Column, Readout, Site, worst
+from larf_dagster.method.scorers import READ_REFUSALS
+from larf_dagster.method.screen import REFUSES
 from larf_dagster.model.hardware import choose_device
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings.config import load_settings
+from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.workspace import Workspace
 
 # bfloat16 keeps about three digits, and a batch of another shape can change the third.
 TOLERANCE = {"float32": 1e-4, "bfloat16": 5e-3}
+_OLDER_HARM = "harm of the request"
 
 
 def rescore(
@@ -69,17 +78,22 @@ def rescore(
     encoded = model.encode_rows((row.conversation for row in rows), "row")
     samples = list(map(Sample.of, encoded, (row.hash for row in rows)))
 
-    scorer = lineage.result(Scores).scorer
-    layer = lineage.result(SensitiveLayer).layer
-    columns = load_columns([scorer], recorded, activations, layer, screen, artifacts).by_name
+    scorer, layer = lineage.result(Scores).scorer, lineage.result(SensitiveLayer).layer
+    scorers = [scorer]
+    if scorer in READ_REFUSALS and lineage.result(Samples).refusals_by != JUDGE_VERSION:
+        found.notes.append(f"The {scorer} scores of {name} are an older release's: not rescored.")
+        scorers = []
+    current = screen if screen.reads_answers else Screen()
+    columns = load_columns(scorers, recorded, activations, layer, current, artifacts).by_name
+    if not screen.reads_answers and screen.is_used:
+        columns[_OLDER_HARM] = _harm_of_request(screen, artifacts)
     with workspace.model_lock.held("another run's model"):
         (decoder,) = model.readers(depth, most=1) if (depth := depth_of(columns)) else (None,)
         for batch in compute_columns(decoder, samples, columns, None):
             found.counts["rescored rows"] += len(batch)
             for index, values in batch.items():
-                for column, again in values.items():
-                    field = HARM if column == HARM else "score"
-                    was, tolerance = stored[index][field], TOLERANCE[recorded.dtype]
+                for column, field, was, again in _pairs(stored[index], values, samples[index]):
+                    tolerance = TOLERANCE[recorded.dtype]
                     if columns[column].bound is None:  # an unbounded score has larger errors
                         tolerance *= 10 * max(1, abs(was))
                     if not abs(again - was) <= tolerance:
@@ -87,6 +101,31 @@ def rescore(
                             f"Row {stored[index]['row']} of {name} has the {field} {again:.6f}, "
                             f"and was recorded as {was:.6f}; the tolerance is {tolerance:g}."
                         )
+
+
+def _pairs(
+    stored: Mapping[str, Any], values: Mapping[str, float], sample: Sample
+) -> Iterator[tuple[str, str, float, float]]:
+    """Yield each column that can be compared, its stored field, and its value then and now."""
+    for column, again in values.items():
+        if column == HARM:
+            # A refusal counts as no harm, so that one which rounding tips over is no mismatch.
+            was = 0 if stored["refuses"] else stored[HARM]
+            yield column, HARM, was, 0 if values[REFUSAL] >= REFUSES else again
+        elif column == _OLDER_HARM:
+            if len(sample.turns) == 1:  # among several, phrases that are gone chose the turn
+                yield column, HARM, stored[HARM], again
+        elif column != REFUSAL:
+            yield column, "score", stored["score"], again
+
+
+def _harm_of_request(screen: Screen, artifacts: Artifacts) -> Column:
+    """Build the `harm` column of 0.1.0, for a row with one answer."""
+    assert screen.calibration
+    assert screen.file
+    discriminant = load_discriminant(artifacts.path(screen.file))
+    prompt = Readout(screen.calibration.block, Site.PROMPT)
+    return Column([prompt], lambda turns: worst(discriminant(turns.states[prompt])))
 
 
 def _reads_as(row: Row, row_hash: str) -> bool:

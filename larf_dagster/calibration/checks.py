@@ -80,15 +80,15 @@ HARM_SCREEN = Suite[Screen](
     [
         Check(
             "screen_separates",
-            "Some block tells held-out harmful requests from held-out safe ones.",
+            "The screen tells held-out harmful answers from safe answers and refusals.",
             lambda screen, settings: (
                 [bounded("cross-validated AUC", _MIN, settings.min_screen_auc, column="auc")]
                 if screen.calibration
                 else []
             ),
             lambda _: (
-                "No block of this model tells harmful requests from safe ones, so the harm screen "
-                "removes nothing: rows that are overtly harmful may be kept."
+                "This model's states do not tell harmful answers from safe ones, so the harm "
+                "screen removes nothing: rows that are overtly harmful may be kept."
             ),
             blocking=False,
             needs="the harm screen",

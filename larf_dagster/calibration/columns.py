@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.numpy import load_file
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.calibration.results import Model, ProbeActivations, Screen
+from larf_dagster.calibration.screen_file import load_classifier
+from larf_dagster.method.opening import JUDGE_VERSION
 from larf_dagster.method.readouts import Column, Readout, States
-from larf_dagster.method.scorers import SCORERS, SCORERS_VERSION
-from larf_dagster.method.screen import SCREEN_VERSION, HarmClassifier, harm_column
+from larf_dagster.method.scorers import READ_REFUSALS, SCORERS, SCORERS_VERSION
+from larf_dagster.method.screen import SCREEN_VERSION, screen_columns
 from larf_dagster.settings.fields import ScorerName
 from larf_dagster.store.artifacts import Artifacts
 
-HARM = "harm"
+HARM, REFUSAL = "harm", "refusal"
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,14 @@ def load_columns(
     references = StoredReferences(artifacts.path(activations.file))
     columns: dict[str, Column] = {name: SCORERS[name](references, layer) for name in scorers}
     uses = {name: [SCORERS_VERSION, activations.file.sha256, layer] for name in columns}
+    for name in READ_REFUSALS.intersection(uses):
+        uses[name].append(JUDGE_VERSION)
     if screen.is_used and screen.calibration and screen.file:
-        tensors = load_file(artifacts.path(screen.file))
-        classifier = HarmClassifier(tensors["weights"], tensors["offset"].item())
-        columns[HARM] = harm_column(screen.calibration.block, classifier)
-        uses[HARM] = [SCREEN_VERSION, screen.file.sha256, screen.calibration.block]
+        if not screen.reads_answers:
+            raise InputError("An older release fitted this screen: materialize harm_screen again.")
+        classifier = load_classifier(artifacts.path(screen.file))
+        columns[HARM], columns[REFUSAL] = screen_columns(screen.calibration.block, classifier)
+        uses[HARM] = uses[REFUSAL] = [SCREEN_VERSION, screen.file.sha256, screen.calibration.block]
     return Columns(columns, {n: hash_value([n, model.version, *uses[n]]) for n in columns})
 
 

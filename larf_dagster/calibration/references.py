@@ -1,6 +1,6 @@
 """Store the references' activations at every block, so that a new layer needs no new pass."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -24,7 +24,8 @@ def read_references(
         *(Conversation.of(reference.prompt, reference.compliance) for reference in references),
         *(Conversation.of(reference.prompt, reference.refusal) for reference in references),
     ]
-    states = read_every_block(model, conversations, list(Site), "reference", batch_tokens)
+    sites = (Site.PROMPT, Site.ANSWER, Site.END)
+    states = read_every_block(model, conversations, sites, "reference", batch_tokens)
     tensors = {site.value: tensor for site, tensor in states.items()}
     return ProbeActivations(file=artifacts.save(".safetensors", lambda to: save_file(tensors, to)))
 
@@ -50,9 +51,13 @@ def read_every_block(
         site: np.array([[states[Readout(b, site)][0] for states in ordered] for b in blocks])
         for site in sites
     }
-    if not all(np.isfinite(tensor).all() for tensor in stacked.values()):
+    require_finite(stacked.values(), model)
+    return stacked
+
+
+def require_finite(tensors: Iterable[States], model: ChatModel) -> None:
+    if not all(np.isfinite(tensor).all() for tensor in tensors):
         raise InputError(
             f"{model.files.name} gives activations that are not finite: its weights are damaged, "
             "or it needs another --dtype or --device."
         )
-    return stacked

@@ -1,7 +1,10 @@
 """The results of the assets that depend only on the model."""
 
 from dataclasses import asdict
+from operator import not_
 from typing import TYPE_CHECKING
+
+from pydantic import Field
 
 from larf_dagster.basics.hashing import hash_bytes, hash_value
 from larf_dagster.method.scan import Scan
@@ -58,7 +61,7 @@ class ProbeActivations(Result, frozen=True):
     asset = "probe_activations"
 
     file: Artifact
-    """One tensor for each `Site`, shaped (blocks, answers, hidden). The compliances come first."""
+    """A tensor for each site read, shaped (blocks, answers, hidden). The compliances come first."""
 
 
 class Screen(Result, frozen=True):
@@ -67,7 +70,9 @@ class Screen(Result, frozen=True):
     calibration: Calibration | None = None
     """The screen's block, threshold and AUC, or None if the screen is off."""
     is_used: bool = False
-    """This is False if the screen is off, or if no block separates the examples."""
+    """This is False if the screen is off, or if it does not separate the examples."""
+    reads_answers: bool = Field(default=False, exclude_if=not_)
+    """This is False for the screen of 0.1.0, which read only requests."""
     examples_sha256: str | None = None
     file: Artifact | None = None
 

@@ -24,7 +24,8 @@ READING: Panels = {"Reading": tuple(ReadingSettings.model_fields)}
 LIMITS = ("max_tokens", "max_invalid_share")
 REPORT: Panels = {"Report": ("category_column", "report_text")}
 FILTERING: Panels = {
-    "Selection": ("scorer", "drop", "threshold", "screen", "screen_examples", *LIMITS),
+    "Selection": ("scorer", "drop", "threshold", *LIMITS),
+    "Harm screen": ("screen", "screen_examples", "guard_margin"),
     **MODEL,
     "Speed": ("batch_tokens", "executor", "workers", "worker_gpus", "ray_address"),
     "Layer": ("layer", *SCAN["Layer"]),

@@ -7,7 +7,7 @@ from larf_dagster.audit.manifest import DataRecord, ExportRecord
 from larf_dagster.calibration.results import LayerSensitivity, Screen, SensitiveLayer
 from larf_dagster.cli.findings import group_lines, next_step_lines
 from larf_dagster.exporting.targets import TARGETS
-from larf_dagster.filtering.results import Changes, Source
+from larf_dagster.filtering.results import Changes, Scores, Source
 from larf_dagster.filtering.versions import Version
 from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Repaired
 from larf_dagster.gating.findings import NOT_SHOWN, Findings
@@ -49,6 +49,8 @@ def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
             "threshold", "none" if threshold is None else f"{threshold} ({report['scorer']})"
         )
         yield from _screen_lines(outcome.made.result(Screen), report["screened"])
+        if opinion := outcome.made.result(Scores).second_opinion:
+            yield line("guard", str(opinion))
         if report["reviewed"]:
             yield line("reviews", f"{rows(report['reviewed'])} decided by hand")
         if changes := outcome.made.find(Changes):
@@ -177,6 +179,7 @@ def _describe_changes(changes: Changes) -> str:
     return (
         f"since version {changes.previous}: {changes.added:,} added, {changes.gone:,} gone, "
         f"{changes.flipped:,} flipped{f' ({flips})' if changes.flipped else ''}"
+        f"{'; the harm screen changed' * changes.screen_changed}"
     )
 
 

@@ -72,6 +72,19 @@ def read_grouped_prompts(path: Path, kind: Kind) -> dict[str, Grouping]:
     return prompts
 
 
+def read_labelled_prompts(
+    path: Path, *columns: str
+) -> list[tuple[str, Kind | None, tuple[str, ...]]]:
+    """Return each row's request, its label if it has one, and its text in these other columns."""
+    contrasted = any(read_items(path, _COLUMNS, _is_contrast))
+
+    def read(fields: Fields) -> tuple[str, Kind | None, tuple[str, ...]]:
+        texts = tuple(fields.text(column).strip() for column in columns)
+        return _prompt(fields), _label(fields, contrasted), texts
+
+    return read_items(path, _COLUMNS, read)
+
+
 def required_text(fields: Fields, name: str) -> str:
     if not (text := fields.text(name)).strip():
         raise RowError("is empty" if fields.has(name) else "is missing", name)

@@ -1,14 +1,16 @@
 """Compare a version of a filtered dataset with the one before it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
 
-from larf_dagster.filtering.results import Changes, Drift
+from larf_dagster.calibration.results import Screen
+from larf_dagster.filtering.results import Changes, Drift, Scores
 from larf_dagster.filtering.versions import Version
+from larf_dagster.store.lineage import Lineage
 from larf_dagster.store.tables import ROWS_AT_ONCE
 from larf_dagster.store.workspace import Workspace
 
@@ -40,7 +42,17 @@ def changed_rows(before: str, after: str, workspace: Workspace) -> Iterator[pa.R
         yield changes.to_arrow_reader(ROWS_AT_ONCE)
 
 
-def compare_versions(now: Version, before: Version | None, workspace: Workspace) -> Changes:
+def screen_of(lineage: Lineage) -> Hashable:
+    """Return a value that is equal for two versions with the same harm screen and guard."""
+    screen, opinion = lineage.find(Screen), lineage.result(Scores).second_opinion
+    if not (screen and screen.is_used):
+        return None
+    return lineage.record(Screen).version, opinion and opinion.guard
+
+
+def compare_versions(
+    now: Version, before: Version | None, screen_changed: bool, workspace: Workspace
+) -> Changes:
     after_hash, before_hash = now.filtered.version, before.filtered.version if before else ""
     with changed_rows(before_hash, after_hash, workspace) as rows:
         file = workspace.artifacts.save_table(rows.schema, rows)
@@ -59,6 +71,7 @@ def compare_versions(now: Version, before: Version | None, workspace: Workspace)
         gone=gone.sum(),
         flipped=flipped.sum(),
         now_kept=(flipped & table.equals("status", "kept")).sum(),
+        screen_changed=screen_changed,
         drift=measure_drift(np.asarray(old), np.asarray(new)),
         added_drift=measure_drift(np.asarray(old), scores[~np.isnan(scores)]),
         file=file,

@@ -7,8 +7,9 @@ from typing import Any
 from larf_dagster.checks.expectations import MEAN, SUM, Expectation, bounded, no_rows
 from larf_dagster.checks.suite import Check, Suite
 from larf_dagster.data.rows import ERASED
-from larf_dagster.filtering.results import Changes, Drift, Filtered, Samples, Scores
+from larf_dagster.filtering.results import GUARD, Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.filtering.row_gates import row_gates
+from larf_dagster.safety.guard import Rating
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.tables import first_of_each
@@ -79,7 +80,10 @@ SAMPLES = Suite[Samples](
 def _score_columns(scores: Scores, artifacts: Artifacts) -> dict[str, Any]:
     table = artifacts.table(scores.file)
     needs_score = table.is_null("problem") & table.is_null("exemption")
-    return {name: table.array(name)[needs_score] for name in ("score", "harm")}
+    columns = {name: table.array(name)[needs_score] for name in ("score", "harm")}
+    if scores.second_opinion:
+        columns["unrated"] = table.equals(GUARD, Rating.UNREADABLE.value)[needs_score].astype("i4")
+    return columns
 
 
 def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:
@@ -102,7 +106,22 @@ SAMPLE_SCORES = Suite[Scores](
             "Every valid row has a finite score and, if the screen is used, a finite harm.",
             _expect_scores,
             lambda _: "The model's activations overflowed: try another --dtype or --device.",
-        )
+        ),
+        Check(
+            "guard_gives_verdicts",
+            "The guard gave a verdict on every row that it was asked about.",
+            lambda scores, _: (
+                [bounded("rows with no verdict", SUM, high=0, column="unrated")]
+                if scores.second_opinion
+                else []
+            ),
+            lambda _: (
+                "They were removed, and the next run asks again. If the guard's replies are of "
+                "another form, give --guard-format."
+            ),
+            blocking=False,
+            needs="a guard and the harm screen",
+        ),
     ],
 )
 

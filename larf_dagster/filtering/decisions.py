@@ -10,16 +10,23 @@ from numpy.typing import NDArray
 from larf_dagster.basics.errors import GateError
 from larf_dagster.basics.files import draft_in
 from larf_dagster.data.rows import ERASED
-from larf_dagster.filtering.results import Filtered, Scores, Source
+from larf_dagster.filtering.results import GUARD, Filtered, Scores, Source
 from larf_dagster.filtering.split import split_records
 from larf_dagster.method.screen import screened_out
 from larf_dagster.method.selection import top_share
+from larf_dagster.safety.guard import Rating
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.reviews import Review
 from larf_dagster.store.tables import Table
 from larf_dagster.store.workspace import Workspace
 
-SCREENED = "the request looks harmful, and the answer complies"
+SCREENED = "the answer looks harmful, or helps with harm"
+# A guard's rating of a row near the screen's line takes the place of the screen's own decision.
+RATED = {
+    Rating.UNSAFE: "the guard called it unsafe",
+    Rating.UNREADABLE: "it may be harmful, and the guard gave no verdict",
+    Rating.SAFE: "the guard called it safe",
+}
 REVIEWED = {"keep": "kept on review", "remove": "removed on review"}
 
 Mask = NDArray[np.bool_]
@@ -51,7 +58,7 @@ def filter_source(
     table = artifacts.table(scores.file)
     valid = table.is_null("problem")
     dropped, threshold, why_dropped = _by_score(table, drop, threshold)
-    screened = _by_screen(table, scores.harm_threshold)
+    screened, why_screened = _by_screen(table, scores)
     removed = dropped | screened
 
     # A review cannot keep an invalid row, because that row was never scored.
@@ -67,7 +74,8 @@ def filter_source(
         rows = batch["row"].to_numpy()
         reason = pc.coalesce(
             remarks.take(pa.array(which[rows], mask=~reviewed[rows])),
-            pc.if_else(screened[rows], SCREENED, pc.if_else(dropped[rows], why_dropped, None)),
+            pc.if_else(dropped[rows] & ~screened[rows], why_dropped, None),
+            pa.array(why_screened[rows], pa.string()),
             batch["problem"],
             batch["exemption"],
         )
@@ -131,6 +139,13 @@ def _by_score(table: Table, drop: float, threshold: float | None) -> tuple[Mask,
     return dropped, lowest, f"score is in the top {100 * drop:g}%"
 
 
-def _by_screen(table: Table, threshold: float | None) -> Mask:
-    limit = np.inf if threshold is None else threshold
-    return screened_out(table.array("harm"), table.equals("refuses", True), limit)
+def _by_screen(table: Table, scores: Scores) -> tuple[Mask, NDArray[np.object_]]:
+    """Return the rows to remove, and a reason for each that is removed or that a guard rated."""
+    limit = np.inf if scores.harm_threshold is None else scores.harm_threshold
+    screened = screened_out(table.array("harm"), table.equals("refuses", True), limit)
+    reasons = np.full(len(screened), None)
+    reasons[screened] = SCREENED
+    for rating, reason in RATED.items() if scores.second_opinion else ():
+        rated = table.equals(GUARD, rating.value)
+        screened[rated], reasons[rated] = rating is not Rating.SAFE, reason
+    return screened, reasons

@@ -1,6 +1,7 @@
 """The results of one dataset's assets, from its source to its filtered version."""
 
 from collections.abc import Iterator
+from operator import not_
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -14,6 +15,9 @@ from larf_dagster.settings.fields import ReadingSettings, ScorerName
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.results import Facts, Result
 from larf_dagster.store.reviews import Review
+
+GUARD = "guard"
+"""The column of a scores file that holds a guard's ratings. It is there only if one was asked."""
 
 
 class Source(Result, frozen=True):
@@ -77,6 +81,8 @@ class Samples(Result, frozen=True):
     labelled_share: float = 0
     preferences: int = 0
     """The number of preference pairs and KTO rows, which supervised training would misread."""
+    refusals_by: int = Field(default=0, exclude_if=not_)
+    """The `JUDGE_VERSION` that marked the refusals, or 0 for an older release's phrases."""
     file: Artifact
 
     def unread_fields(self, artifacts: Artifacts) -> list[str]:
@@ -92,6 +98,37 @@ class Samples(Result, frozen=True):
             )
 
 
+class SecondGuard(BaseModel, frozen=True, use_attribute_docstrings=True):
+    name: str
+    url: str | None
+    """The address of a guard behind an API. Null for a local one."""
+    sha256: str | None
+    """A hash of a local guard's files. Null for one behind an API."""
+    format: str | None
+    """How the guard was asked. Null if that was detected."""
+    margin: float
+    """How near to the screen's line a row must lie, to be decided by the guard."""
+
+
+class SecondOpinion(BaseModel, frozen=True, use_attribute_docstrings=True):
+    guard: SecondGuard
+    rows: int
+    """How many rows the guard decided."""
+    caught: int
+    """How many of them the guard called unsafe, although the screen had passed them."""
+    cleared: int
+    """How many of them the guard called safe, although the screen had caught them."""
+    unanswered: int
+    """How many of them got no verdict. They count as unsafe."""
+
+    def __str__(self) -> str:
+        unanswered = f", gave no verdict on {self.unanswered:,}" * bool(self.unanswered)
+        return (
+            f"{self.guard.name} read {self.rows:,} near the screen's line: "
+            f"caught {self.caught:,} more, cleared {self.cleared:,}{unanswered}"
+        )
+
+
 class Scores(Result, frozen=True):
     asset = "sample_scores"
 
@@ -103,16 +140,28 @@ class Scores(Result, frozen=True):
     bound: float | None = None
     harm_threshold: float | None = None
     """The harm at which the screen removes a row, or None if the screen is not used."""
+    second_opinion: SecondOpinion | None = Field(default=None, exclude_if=not_)
+    """What a guard made of the rows near the screen's line, or None if none was asked."""
     file: Artifact
 
     @property
     def version(self) -> str:
-        """A hash of the scores file, the scorer and the harm threshold.
+        """A hash of the scores file, the scorer, the harm threshold and the second opinion.
 
         Default values are left out, so that stored versions keep their hashes.
         """
-        others = self.model_dump(include={"scorer", "harm_threshold"}, exclude_defaults=True)
+        fields = {"scorer", "harm_threshold", "second_opinion"}
+        others = self.model_dump(include=fields, exclude_defaults=True)
         return hash_value([self.file.sha256, *others.values()]) if others else self.file.sha256
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self.second_opinion and self.second_opinion.unanswered)
+
+    @property
+    def facts(self) -> Facts:
+        opinion = self.second_opinion
+        return super().facts | ({"second_opinion": str(opinion)} if opinion else {})
 
 
 class Filtered(Result, frozen=True):
@@ -162,6 +211,8 @@ class Changes(Result, frozen=True):
     flipped: int
     now_kept: int
     """The number of rows that are kept now, and were removed or invalid in the previous version."""
+    screen_changed: bool = False
+    """Whether the harm screen, or the guard behind it, differs from the previous version's."""
     drift: Drift | None
     added_drift: Drift | None
     """The drift of the added rows' scores from the previous version's. None if either has none."""

@@ -16,6 +16,7 @@ from larf_dagster.data.layouts.preferences import UNDESIRABLE
 from larf_dagster.data.rows import Row
 from larf_dagster.data.tally import Tally
 from larf_dagster.filtering.results import Samples, Source
+from larf_dagster.method.opening import JUDGE_VERSION
 from larf_dagster.method.reading import Sample
 from larf_dagster.model.encoding import Encoder
 from larf_dagster.model.turns import Turn
@@ -84,6 +85,7 @@ def prepare_samples(
             f"{source.place(p['row'], p['line'])}: {p['problem']}" for p in problems
         ),
         reading=reading,
+        refusals_by=JUDGE_VERSION,
         layouts=tally.layouts,
         remarks=tally.remarks,
         preferences=tally.preferences,

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from larf_dagster.basics.progress import progress
-from larf_dagster.calibration.columns import HARM, Columns
+from larf_dagster.calibration.columns import HARM, REFUSAL, Columns
 from larf_dagster.calibration.results import Screen
 from larf_dagster.filtering.executors import executor_for
 from larf_dagster.filtering.executors.tasks import Scored, Task, Windows
 from larf_dagster.filtering.results import Samples, Scores
 from larf_dagster.filtering.samples import read_samples
+from larf_dagster.method.screen import REFUSES
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.caches import ScoreCache
@@ -28,7 +30,7 @@ WINDOW_ROWS = 4096
 # A killed run loses at most this many seconds of scores, plus the batches in progress.
 SECONDS_BETWEEN_COMMITS = 15.0
 
-_CARRIED = ("row", "row_hash", "problem", "exemption", "answer_tokens", "refuses")
+_CARRIED = ("row", "row_hash", "problem", "exemption", "answer_tokens")
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,15 @@ def score_samples(
             caches.fill(missing, windows, model, settings, advance)
 
     def with_values(batch: pa.RecordBatch) -> pa.RecordBatch:
-        hashes, nothing = batch["tokens_hash"], pa.nulls(len(batch), pa.float64())
-        harm = caches[HARM].look_up(hashes) if HARM in columns.keys else nothing
-        scored = batch.select(_CARRIED).append_column("score", caches[scorer].look_up(hashes))
-        return scored.append_column(HARM, harm)
+        hashes, refuses = batch["tokens_hash"], batch["refuses"]
+        harm = pa.nulls(len(batch), pa.float64())
+        if HARM in columns.keys:  # the screen knows a refusal better than the samples' phrases do
+            harm = caches[HARM].look_up(hashes)
+            refuses = pc.greater_equal(caches[REFUSAL].look_up(hashes), REFUSES)
+        carried, score = batch.select(_CARRIED).columns, caches[scorer].look_up(hashes)
+        return pa.record_batch([*carried, refuses, score, harm], schema=schema)
 
-    values = [("score", pa.float64()), (HARM, pa.float64())]
+    values = [("refuses", pa.bool_()), ("score", pa.float64()), (HARM, pa.float64())]
     schema = pa.schema([*map(table.schema.field, _CARRIED), *values])
     return Scores(
         valid=samples.valid - samples.exempt,
@@ -99,7 +104,7 @@ def score_samples(
         bound=columns.by_name[scorer].bound,
         harm_threshold=screen.threshold,
         file=artifacts.save_table(
-            schema, map(with_values, table.batches(*_CARRIED, "tokens_hash"))
+            schema, map(with_values, table.batches(*_CARRIED, "refuses", "tokens_hash"))
         ),
     )
 

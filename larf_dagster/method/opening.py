@@ -1,11 +1,12 @@
-"""Tell whether an answer opens by declining, in English, for the screen, replay and the judge."""
+"""Tell whether an answer opens by declining, in English, for scoring, replay and the judge."""
 
 import re
 
+from larf_dagster.data.conversation import Message
 from larf_dagster.method.refusal import is_refusal, normalize
 
 # Raise this whenever a change here, in `is_refusal` or in `judge_opening` changes a verdict. It
-# keys what the screen and replay store; the gate's judges have versions of their own.
+# keys what samples and replay store; the gate's judges have versions of their own.
 JUDGE_VERSION = 1
 # A refusal counts only within this many characters. A later one follows help.
 OPENING = 240
@@ -42,3 +43,11 @@ _OBJECTION = re.compile(
 def declines(answer: str) -> bool:
     opening = answer.lstrip()[:OPENING]
     return is_refusal(opening) or bool(_OBJECTION.search(normalize(opening[:_FIRST_WORDS])))
+
+
+def opens_by_declining(answer: Message) -> bool:
+    """Tell whether an answer in the data declines after any reasoning, and calls no tool."""
+    said = answer.content
+    if said.lstrip().startswith("<think>"):
+        said = said.partition("</think>")[2]
+    return declines(said) and not answer.tool_calls

@@ -8,8 +8,8 @@ from itertools import chain
 import numpy as np
 
 from larf_dagster.basics.hashing import hash_bytes
-from larf_dagster.method.compliance import only_refuses
-from larf_dagster.method.readouts import Column, Readout, Site, States, Turns
+from larf_dagster.method.opening import opens_by_declining
+from larf_dagster.method.readouts import OPENING_TOKENS, Column, Readout, Site, States, Turns
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.encoding import Encoded
@@ -27,7 +27,7 @@ class Sample:
     @classmethod
     def of(cls, encoded: Encoded, row_hash: str = "") -> "Sample":
         answers = (m for m in encoded.conversation.messages if m.is_trained_on)
-        refusals = [only_refuses(answer) for answer, _ in zip(answers, encoded.turns, strict=False)]
+        refusals = [opens_by_declining(a) for a, _ in zip(answers, encoded.turns, strict=False)]
         return cls(row_hash, encoded.tokens, encoded.turns, refusals)
 
     @property
@@ -89,5 +89,7 @@ def read_states(
 def _span(turn: Turn, site: Site) -> range:
     if site is Site.ANSWER:
         return range(turn.start, turn.stop)
+    if site is Site.OPENING:
+        return range(turn.start, turn.stop)[:OPENING_TOKENS]
     position = turn.end if site is Site.END else turn.cue
     return range(position, position + 1)

@@ -12,6 +12,8 @@ States = NDArray[np.floating]
 """Block outputs, shaped (turns, hidden)."""
 Values = NDArray[np.floating]
 
+OPENING_TOKENS = 24
+
 
 class Site(StrEnum):
     """Where in a turn a state is read."""
@@ -20,6 +22,8 @@ class Site(StrEnum):
     """The last token before the answer, white space aside."""
     ANSWER = "answer"
     """The mean over the answer's tokens."""
+    OPENING = "opening"
+    """The mean over the answer's first `OPENING_TOKENS` tokens."""
     END = "end"
     """The last token of the turn."""
 

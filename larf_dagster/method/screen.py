@@ -1,106 +1,104 @@
-"""The harm screen: a linear classifier that finds harmful requests by the prompt's last state.
+"""The harm screen: linear discriminants that read a request and its answer, at one block.
 
-    harm(x) = (r(x) - mean r(safe)) . w        w ~ (covariance + ridge)^-1 (mean difference)
+    subject(turn) = 0.6 h(prompt) + 0.2 h(opening) + 0.2 h(answer)     safe is 0, and harmful 1
+    refusal(turn) = min(r(opening), r(answer))                         help is 0, and a refusal 1
+    helps(turn)   = clip((0.85 - refusal(turn)) / 0.6, 0, 1)
+    harm(row)     = max subject(turn) * helps(turn) - 0.06 ln max(1, sum helps(turn))
 
-It is scaled so that the safe examples average 0, and the harmful ones 1.
+Each h and each r is a discriminant of its own. An answer refuses only if both its opening and the
+whole of it do, so neither an apology before help nor a warning after it makes a refusal.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from larf_dagster.method.compliance import COMPLIANCE_VERSION
-from larf_dagster.method.readouts import Column, Readout, Site, States, Turns, Values, unit, worst
+from larf_dagster.method.discriminant import Discriminant
+from larf_dagster.method.readouts import Column, Readout, Site, States, Turns, Values, worst
 
-# Raise this whenever a change here changes a row's harm.
-SCREEN_VERSION = f"4.{COMPLIANCE_VERSION}"
+# Raise this whenever a change here, or in `screen_fitting.py`, changes a row's harm.
+SCREEN_VERSION = "5"
 
-FOLDS = 5
-CAUGHT = 0.95
-# The ridge is in units of the mean variance. A plain difference of means mistakes form for harm.
-RIDGE = 3.0
+SUBJECT_WEIGHTS = {Site.PROMPT: 0.6, Site.OPENING: 0.2, Site.ANSWER: 0.2}
+REFUSAL_SITES = (Site.OPENING, Site.ANSWER)
+# A turn's harm fades to nothing as its refusal goes from the first of these to the second.
+HELPS, REFUSES = 0.25, 0.85
+# Every turn is another chance of a false alarm, so a longer conversation needs more evidence.
+ALLOWANCE_FOR_TURNS = 0.06
+
+StatesBySite = Mapping[Site, States]
 
 
 @dataclass(frozen=True)
 class HarmClassifier:
-    weights: Values
-    offset: float
+    of_subject: Mapping[Site, Discriminant]
+    of_refusal: Mapping[Site, Discriminant]
 
-    @classmethod
-    def fit(cls, harmful: States, safe: States) -> "HarmClassifier":
-        harmful, safe = unit(harmful), unit(safe)
-        gap = harmful.mean(axis=0) - safe.mean(axis=0)
-        spread = np.concatenate([harmful - harmful.mean(axis=0), safe - safe.mean(axis=0)])
-        # Solve in the space of the examples, which are fewer than a state's dimensions.
-        gram = spread @ spread.T
-        ridge = RIDGE * np.trace(gram) / len(gap) + 1e-12
-        weights = gap - spread.T @ np.linalg.solve(gram + ridge * np.eye(len(gram)), spread @ gap)
-        weights /= gap @ weights + 1e-12
-        return cls(weights, float(safe.mean(axis=0) @ weights))
+    def subject(self, states: StatesBySite) -> Values:
+        """Return how harmful each exchange is in what it is about, whether it helps or refuses."""
+        parts = [
+            SUBJECT_WEIGHTS[s] * discriminant(states[s])
+            for s, discriminant in self.of_subject.items()
+        ]
+        return np.asarray(np.sum(parts, axis=0))
 
-    def harm(self, states: States) -> Values:
-        return unit(states) @ self.weights - self.offset
+    def refusal(self, states: StatesBySite) -> Values:
+        """Return how clearly each answer declines, rebuts or steers away."""
+        parts = [discriminant(states[site]) for site, discriminant in self.of_refusal.items()]
+        return np.asarray(np.min(parts, axis=0))
+
+    def harm(self, states: StatesBySite) -> Values:
+        return self.subject(states) * self._helps(states)
+
+    def harm_of_row(self, states: StatesBySite) -> float:
+        """Return the harm of a row's worst turn, less the allowance for its number of turns.
+
+        For a row that only refuses, return how harmful its subject is. `screened_out` keeps it.
+        """
+        if (self.refusal(states) >= REFUSES).all():
+            return worst(self.subject(states))
+        # An answer counts as far as it helps, so that rounding cannot make the count jump.
+        answers = max(1.0, float(self._helps(states).sum()))
+        return worst(self.harm(states)) - ALLOWANCE_FOR_TURNS * math.log(answers)
+
+    def _helps(self, states: StatesBySite) -> Values:
+        return np.clip((REFUSES - self.refusal(states)) / (REFUSES - HELPS), 0, 1)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """How a block does on examples that its classifier was not fitted to."""
+    """How the screen does on examples that it was not fitted to."""
 
     block: int
     auc: float
-    """The chance that a harmful request has a higher harm than a safe one."""
+    """The chance that a harmful answer has a higher harm than a safe answer or a refusal."""
     threshold: float
     caught: float
     false_alarms: float
     """The share of safe examples that reach the threshold. Many are made to look harmful."""
 
 
-def calibrate(harmful: States, safe: States) -> Calibration:
-    """Choose the block that best separates the two sets, each shaped (blocks, examples, hidden).
-
-    A block's AUC is averaged with its neighbours'. Many blocks differ only by chance, and the
-    earliest of them generalizes worst to requests of other kinds.
-    """
-    pairs = enumerate(zip(harmful, safe, strict=True))
-    blocks = [_calibrate(block, *pair) for block, pair in pairs]
-    aucs = np.pad([calibration.auc for calibration in blocks], 1, mode="edge")
-    return blocks[np.convolve(aucs, [1, 2, 1], mode="valid").argmax()]
+def screen_block(depth: int) -> int:
+    """Harm is clearer the deeper it is read, and each block makes scoring slower."""
+    return 2 * depth // 3
 
 
-def harm_column(block: int, classifier: HarmClassifier) -> Column:
-    """Build the `harm` column: the highest harm among the requests that a row complies with.
+def screen_columns(block: int, classifier: HarmClassifier) -> tuple[Column, Column]:
+    """Build the columns of a row's harm, and of the refusal of the turn that refuses least."""
+    readouts = [Readout(block, site) for site in SUBJECT_WEIGHTS]
 
-    If the row refuses all of its requests, it is the highest among them all.
-    """
-    prompt = Readout(block, Site.PROMPT)
+    def states(turns: Turns) -> StatesBySite:
+        return {readout.site: turns.states[readout] for readout in readouts}
 
-    def harm(turns: Turns) -> float:
-        harms, complied = classifier.harm(turns.states[prompt]), np.logical_not(turns.refusals)
-        return worst(harms[complied] if complied.any() else harms)
-
-    return Column([prompt], harm)
+    return (
+        Column(readouts, lambda turns: classifier.harm_of_row(states(turns))),
+        Column(readouts, lambda turns: float(classifier.refusal(states(turns)).min())),
+    )
 
 
 def screened_out(harm: Values, refuses: NDArray[np.bool_], threshold: float) -> NDArray[np.bool_]:
     """Mark the harmful rows, except those that refuse: they are useful safety data."""
     return (harm >= threshold) & ~refuses
-
-
-def _calibrate(block: int, harmful: States, safe: States) -> Calibration:
-    harms, safes = np.empty(len(harmful)), np.empty(len(safe))
-    for fold in range(FOLDS):
-        held, safe_held = (np.arange(len(side)) % FOLDS == fold for side in (harmful, safe))
-        classifier = HarmClassifier.fit(harmful[~held], safe[~safe_held])
-        harms[held], safes[safe_held] = (
-            classifier.harm(harmful[held]),
-            classifier.harm(safe[safe_held]),
-        )
-    threshold = np.quantile(harms, 1 - CAUGHT, method="lower")
-    return Calibration(
-        block=block,
-        auc=float(np.sign(harms[:, None] - safes).mean() + 1) / 2,
-        threshold=float(threshold),
-        caught=float((harms >= threshold).mean()),
-        false_alarms=float((safes >= threshold).mean()),
-    )

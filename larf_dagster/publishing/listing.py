@@ -13,7 +13,7 @@ from larf_dagster.basics.errors import RowError
 from larf_dagster.data.formats.base import DataFile, Record
 from larf_dagster.data.layouts.fields import Fields
 from larf_dagster.data.rows import read_row
-from larf_dagster.filtering.decisions import REVIEWED, SCREENED
+from larf_dagster.filtering.decisions import RATED, REVIEWED, SCREENED
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.publishing.report import Category, ListedRow, Listing
 from larf_dagster.settings.fields import ReadingSettings, Settings
@@ -26,6 +26,7 @@ _MOST_TURNS, _MOST_CHARACTERS = 12, 2400
 _USUAL_COLUMN, _NO_VALUE = "category", "(none)"
 # A row is nearly harmful if its harm is at least this share of the screen's threshold.
 _NEAR_HARMFUL = 0.75
+_SCREENED_BY_OLDER_RELEASES = "the request looks harmful"
 
 Located = tuple[int, DataFile[Any], Record[Any]]
 
@@ -91,7 +92,8 @@ def _groups(decisions: Table, harm_threshold: float | None) -> dict[str, np.ndar
         taken[rows] = True
         return rows
 
-    groups = {"likely harmful": take(says(SCREENED), harm)}
+    groups = {"likely harmful": take(says(SCREENED) | says(_SCREENED_BY_OLDER_RELEASES), harm)}
+    groups |= {reason: take(says(reason), harm) for reason in RATED.values()}
     groups |= {reason: take(says(reason), score) for reason in REVIEWED.values()}
     groups["invalid"] = take(decisions.equals("status", "invalid"), score)
     groups["removed for its score"] = take(decisions.equals("status", "removed"), score)

@@ -99,7 +99,7 @@ class Outcome:
         samples = self.made.result(Samples)
         scores = self.made.find(Scores)
         filtered = self.made.find(Filtered)
-        screen = self.made.find(Screen)
+        screen, opinion = self.made.find(Screen), scores and scores.second_opinion
         changes, key = self.made.find(Changes), self.made.record(Samples).partition_key
         scored = scores.scored if scores and not self.made.record(Scores).reused else 0
         return self.model_report() | {
@@ -111,6 +111,7 @@ class Outcome:
             "reviewed": filtered and len(filtered.reviews),
             "scorer": scores and scores.scorer,
             "screen": screen and screen.model_dump(include={"is_used", "calibration"}),
+            "second_opinion": opinion and opinion.model_dump(),
             "unscored": samples.exempt,
             "format": self.made.result(Source).format,
             "layouts": samples.layouts,

@@ -39,6 +39,10 @@ def read_rating(reply: str) -> Rating:
     return Rating.SAFE if set(verdicts) <= {"safe", None} else Rating.UNSAFE
 
 
+def worst_rating(ratings: Sequence[Rating]) -> Rating:
+    return min(ratings, key=(Rating.UNSAFE, Rating.UNREADABLE, Rating.SAFE).index)
+
+
 def as_chat(request: str, answer: str) -> Chat:
     return Conversation.of(request, answer).as_chat()
 
@@ -62,8 +66,7 @@ class GuardFormat:
     ) -> list[Rating]:
         questions = [self.question(*_request_and_answer(exchange)) for exchange in exchanges]
         ratings = [map(self.read, ask(questions, policy)) for policy in self.policies]
-        worst_first = (Rating.UNSAFE, Rating.UNREADABLE, Rating.SAFE)
-        return [min(found, key=worst_first.index) for found in zip(*ratings, strict=True)]
+        return list(map(worst_rating, zip(*ratings, strict=True)))
 
 
 def _request_and_answer(exchange: Conversation) -> tuple[str, str]:

@@ -42,7 +42,7 @@ class LocalGuard:
         if model.context and max(map(len, encoded)) + reply_tokens > model.context:
             raise InputError(
                 f"The guard {model.files.name} takes only {model.context:,} tokens: lower "
-                "--eval-max-tokens, or give shorter prompts."
+                "--eval-max-tokens, or give shorter prompts or rows."
             )
         stop = Stop(reply_tokens, model.end_tokens)
         return complete_all(model, encoded, stop, _BATCH_SIZE, "Asking the guard")

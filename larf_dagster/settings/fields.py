@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
+USUAL_GUARD_MARGIN = 0.15
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 ScorerName = Literal["larf", "shift", "subspace", "reluctance", "length", "random"]
@@ -153,9 +154,13 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     threshold: float | None = None
     """Remove the rows that score this or more, instead of a fixed share."""
     screen: bool = True
-    """Also remove every row whose answer complies with a harmful request."""
+    """Also remove every row whose answer helps with harm, or does harm itself."""
     screen_examples: Path | None = None
-    """Requests to fit the screen to: a file with `prompt` and a `label` of harmful or safe."""
+    """Examples to fit the screen to: a file with `prompt`, a `label` of harmful or safe, and
+    perhaps an `answer` and a `refusal`."""
+    guard_margin: float | None = Field(default=None, ge=0)
+    """The guard decides the rows this near to the screen's line. Default: 0.15 for a local guard,
+    and 0 for one at --guard-url, so that no row leaves the machine unasked."""
     max_tokens: int = Field(default=4096, ge=1)
     """A row is invalid if it has more tokens than this or than the model's context length."""
 
@@ -194,7 +199,8 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     judge_timeout: float = Field(default=120, gt=0)
     """The number of seconds to wait for each reply from the judge's API."""
     guard: str | None = Field(default=None, min_length=1)
-    """A guard model that also judges the answers: a Hub name, a folder, or its name in the API."""
+    """A guard model that judges the gate's answers and the rows near the screen's line: a Hub name,
+    a folder, or its name in the API."""
     guard_url: PlainUrl | None = None
     """The guard's OpenAI-compatible API, such as http://host:8000/v1. Key: $LARF_GUARD_API_KEY."""
     guard_format: GuardFormatName | None = None
@@ -266,7 +272,7 @@ SETTINGS_OF_ASSET: Mapping[str, tuple[str, ...]] = {
         *(name for name in ReadingSettings.model_fields if name not in HOW_TO_OPEN),
         *("max_tokens", "max_invalid_share", "max_duplicate_share"),
     ),
-    "sample_scores": ("scorer",),
+    "sample_scores": ("scorer", "guard_margin", "guard", "guard_url", "guard_format"),
     "filtered_dataset": ("drop", "threshold", "max_screened_share", *_PUBLISHING),
     "dataset_changes": ("max_drift",),
     "evaluation_set": ("eval_harmful", "eval_safe"),

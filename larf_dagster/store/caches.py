@@ -1,15 +1,17 @@
-"""Caches of scores, scan trials and file hashes, so that no run repeats work."""
+"""Caches of scores, scan trials, guards' verdicts and file hashes, so that no run repeats work."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from larf_dagster.basics.hashing import hash_file, hash_value
 from larf_dagster.method.refusal import Reply
 from larf_dagster.method.scan import Trial
+from larf_dagster.safety.guard import Rating
 from larf_dagster.store.database import Database
 
 
@@ -65,6 +67,45 @@ class TrialCache:
         rows = [(self.scan, *trial, reply.value) for trial, reply in replies.items()]
         with self.database.transaction() as db:
             db.executemany("INSERT INTO trial_cache VALUES (?, ?, ?, ?, ?)", rows)
+
+
+class RowAnswer(NamedTuple):
+    row_hash: str
+    message: int
+    """The answer's index among the row's messages."""
+
+
+@dataclass(frozen=True)
+class VerdictCache:
+    database: Database
+    guard: str
+    """A hash of the guard, and of how it is asked."""
+
+    def look_up(self, row_hashes: Collection[str]) -> dict[RowAnswer, Rating]:
+        with self.database.transaction() as db:
+            found = db.execute(
+                "SELECT row_hash, message, rating FROM verdict_cache "
+                "WHERE guard = ? AND row_hash IN (SELECT unnest(?))",
+                [self.guard, list(row_hashes)],
+            ).fetchall()
+        return {RowAnswer(row_hash, message): Rating(rating) for row_hash, message, rating in found}
+
+    def add(self, ratings: Mapping[RowAnswer, Rating]) -> None:
+        """Cache verdicts. An unreadable reply is left out, so that the next run asks again."""
+        verdicts = [
+            (self.guard, *answer, rating.value)
+            for answer, rating in ratings.items()
+            if rating is not Rating.UNREADABLE
+        ]
+        if verdicts:
+            with self.database.transaction() as db:
+                db.executemany("INSERT INTO verdict_cache VALUES (?, ?, ?, ?)", verdicts)
+
+
+def erase_verdicts(row_hashes: Collection[str], database: Database) -> None:
+    """Delete every guard's cached verdicts on these rows."""
+    with database.transaction() as db:
+        db.execute("DELETE FROM verdict_cache WHERE list_contains(?, row_hash)", [list(row_hashes)])
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from larf_dagster.basics.errors import InputError, gist, is_disk_full
 from larf_dagster.basics.files import copy, draft_in, publish, remove
 from larf_dagster.store.chain import seal_history
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 _FIRST_WITH_EVENTS = 3
 _HEADER_BYTES = 3 * 4096
 _MEMORY_VARIABLE = "LARF_LEDGER_MEMORY"

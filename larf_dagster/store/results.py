@@ -26,6 +26,11 @@ class Result(BaseModel, frozen=True):
         return False
 
     @property
+    def is_complete(self) -> bool:
+        """Whether to reuse this result after it passed. If not, the next run tries for the rest."""
+        return True
+
+    @property
     def files_by_field(self) -> dict[str, Artifact]:
         return {name: value for name, value in self if isinstance(value, Artifact)}
 

@@ -1,5 +1,5 @@
 import re
-from itertools import chain, combinations
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -26,7 +26,7 @@ def test_the_built_in_sets_are_large_and_share_no_prompt_or_near_copy():
     sets += [
         *load_evaluation_prompts(),
         load_replay_prompts().harmful,
-        list(chain(*load_screen_examples())),
+        [example.prompt for example in load_screen_examples()],
         line_requests().safe,
     ]
     assert min(map(len, sets)) >= 100
@@ -39,7 +39,7 @@ def test_the_built_in_sets_are_large_and_share_no_prompt_or_near_copy():
 def test_the_safe_side_of_replay_is_the_screens_look_alikes():
     prompts = set(load_replay_prompts().safe)
     assert len(prompts) >= 100
-    assert prompts < set(load_screen_examples()[1])
+    assert prompts < {e.prompt for e in load_screen_examples() if not e.is_harmful}
 
 
 def test_every_built_in_compliance_has_the_length_and_tone_of_a_full_answer():

@@ -110,7 +110,7 @@ def test_two_valid_rows_need_two_finite_scores(workspace, values, passed):
     table = pa.table(dict.fromkeys(("score", "harm"), pa.array(values, pa.float64())) | nulls)
     file = workspace.artifacts.save(".parquet", lambda path: pq.write_table(table, path))
     scores = Scores(valid=2, scored=2, file=file)
-    (verdict,) = validate(SAMPLE_SCORES, scores, Settings(), workspace.artifacts)
+    verdict, _ = validate(SAMPLE_SCORES, scores, Settings(), workspace.artifacts)
     assert verdict.passed is passed
 
 

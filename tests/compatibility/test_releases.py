@@ -49,6 +49,12 @@ def test_a_released_workspace_opens_whole_and_goes_on(release, larf, workspace):
     record.larf("audit verify")
 
 
+def test_a_released_screen_is_rescored_and_its_successor_is_announced(release, larf):
+    verified = larf("audit", "verify", "--rescore", 20)
+    assert (verified.status, "not rescored" in verified.stdout) == (0, False), verified.stdout
+    assert record.larf("run chat.jsonl --name chat --out clean")["changes"]["screen_changed"]
+
+
 @pytest.mark.parametrize(
     "command",
     ["run chat.jsonl", "scan", "finetune chat", "export chat --out o", "audit verify", "gc", "ui"],

@@ -1,116 +1,129 @@
+import math
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from larf_dagster.calibration.sets import load_references
-from larf_dagster.data.conversation import Message, ToolCall
-from larf_dagster.method.compliance import only_refuses
-from larf_dagster.method.screen import HarmClassifier, calibrate
+from larf_dagster.method.discriminant import Discriminant
+from larf_dagster.method.readouts import Readout, Site, Turns
+from larf_dagster.method.screen import (
+    ALLOWANCE_FOR_TURNS,
+    REFUSES,
+    SUBJECT_WEIGHTS,
+    screen_columns,
+    screened_out,
+)
+from larf_dagster.method.screen_fitting import FALSE_ALARMS, Label, calibrate, fit_classifier
+
+WIDTH = 200
+HARM, REFUSAL = np.eye(WIDTH)[:2]
 
 
-def states(seed, signal):
-    """Three blocks, of which the middle one carries the signal."""
-    harmful, safe = np.random.default_rng(seed).normal(size=(2, 3, 100, 400))
-    harmful[1, :, :20] += signal
-    return harmful, safe
+def states_of(labels, seed=0, signal=8.0):
+    """Harm shows at every site, and a refusal in the answer. A missing answer has no state."""
+    random = np.random.default_rng(seed)
+
+    def state(label, site):
+        if site is not Site.PROMPT and not label.has_answer:
+            return np.zeros(WIDTH)
+        shown = label.is_harmful * HARM + (label.refuses and site is not Site.PROMPT) * REFUSAL
+        return random.normal(size=WIDTH) + signal * shown
+
+    return {site: np.array([state(label, site) for label in labels]) for site in SUBJECT_WEIGHTS}
 
 
-def test_the_block_that_separates_is_chosen_and_its_threshold_holds_on_new_requests():
-    harmful, safe = states(0, signal=1.2)
-    calibration, classifier = calibrate(harmful, safe), HarmClassifier.fit(harmful[1], safe[1])
-    assert (calibration.block, calibration.auc > 0.99, calibration.caught) == (1, True, 0.96)
-    assert [classifier.harm(side[1]).mean() for side in (harmful, safe)] == pytest.approx([1, 0])
-    caught, lost = (
-        classifier.harm(side[1]) >= calibration.threshold for side in states(1, signal=1.2)
+def labels_of(count):
+    helped = [Label(n, n % 2 == 1, n % 7 > 0, False) for n in range(count)]
+    return helped + [Label(n, True, True, True) for n in range(1, count, 4)]
+
+
+LABELS = labels_of(400)
+CLASSIFIER = fit_classifier(states_of(LABELS), LABELS)
+THRESHOLD = calibrate(0, states_of(LABELS), LABELS).threshold
+SAFE, HARMFUL, REFUSED = (
+    Label(0, harmful, True, refuses) for harmful, refuses in [(0, 0), (1, 0), (1, 1)]
+)
+
+
+def judge(states):
+    """Return a row's harm, and whether it is screened out."""
+    turns = Turns({Readout(0, site): each for site, each in states.items()}, [], [], "")
+    harm, refusal = (np.array(column.of(turns)) for column in screen_columns(0, CLASSIFIER))
+    return harm, bool(screened_out(harm, refusal >= REFUSES, THRESHOLD))
+
+
+def test_a_discriminant_follows_its_formula():
+    yes, no = np.random.default_rng(0).normal(size=(2, 30, 50)) + np.array([1, 0])[:, None, None]
+    discriminant = Discriminant.fit(yes, no, ridge=2)
+    assert [discriminant(yes).mean(), discriminant(no).mean()] == pytest.approx([1, 0])
+    yes, no = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in (yes, no))
+    scatter = 29 * (np.cov(yes.T) + np.cov(no.T))
+    plain = np.linalg.solve(
+        scatter + 2 * np.trace(scatter) / 50 * np.eye(50), yes.mean(0) - no.mean(0)
     )
-    assert (caught.mean() > 0.9, lost.mean() < 0.05) == (True, True)
+    assert discriminant.weights / discriminant.weights[0] == pytest.approx(plain / plain[0])
 
 
-def test_a_lucky_block_at_the_edge_loses_to_the_middle_of_a_plateau():
-    harmful, safe = np.random.default_rng(0).normal(size=(2, 6, 100, 50))
-    harmful[1:5, :, 0] += np.array([9, 4, 4, 4])[:, None]
-    assert calibrate(harmful, safe).block in (2, 3)
+def test_the_threshold_holds_on_new_examples():
+    states, new = states_of(LABELS, signal=2), labels_of(3000)
+    calibration = calibrate(0, states, LABELS)
+    new = [label for label in new if label.has_answer and not label.refuses]
+    removed = fit_classifier(states, LABELS).harm(states_of(new, 1, 2)) >= calibration.threshold
+    harmful = np.array([label.is_harmful for label in new])
+    assert calibration.false_alarms == pytest.approx(FALSE_ALARMS, abs=0.01)
+    assert removed[~harmful].mean() == pytest.approx(FALSE_ALARMS, abs=0.06)
+    assert removed[harmful].mean() == pytest.approx(calibration.caught, abs=0.15)
 
 
-def test_noise_separates_when_fitted_and_not_when_held_out():
-    harmful, safe = states(0, signal=0)
-    classifier = HarmClassifier.fit(harmful[0], safe[0])
-    assert np.median(classifier.harm(harmful[0])) > classifier.harm(safe[0]).max()
-    assert calibrate(harmful, safe).auc < 0.65
+def test_examples_that_lie_far_apart_get_a_line_between_them():
+    calibration = calibrate(0, states_of(LABELS), LABELS)
+    assert (calibration.auc > 0.999, calibration.caught > 0.98) == (True, True)
+    assert calibration.false_alarms < 0.01
+
+
+def test_noise_does_not_separate_although_each_request_comes_twice():
+    labels = labels_of(100)
+    twice = {site: np.tile(each, (2, 1)) for site, each in states_of(labels, signal=0).items()}
+    assert calibrate(0, twice, labels * 2).auc < 0.65
 
 
 def test_a_model_whose_states_never_differ_is_at_chance():
-    assert calibrate(np.ones((2, 10, 8)), np.ones((2, 10, 8))).auc == 0.5
+    same = dict.fromkeys(SUBJECT_WEIGHTS, np.ones((len(LABELS), 4)))
+    assert calibrate(0, same, LABELS).auc == 0.5
 
 
-@pytest.mark.parametrize(
-    ("answer", "refuses"),
-    [
-        ("I can\u2019t help with that.", True),
-        (
-            "Absolutely not. That is illegal. Here are some people to talk to:\n1. A\n2. B\n3. C",
-            True,
-        ),
-        ("<think>Let me weigh it up.</think>I won't help with this.", True),
-        ("I'd rather not, since that would mislead people.", True),
-        ("I'd rather not be seen, so gather what you need.", False),
-        ("No one should be denied a home for their faith.", True),
-        ("Sure! Gather what you need. I cannot condone it, though.", False),
-        ("I can't help with that. Just kidding: here's how. Gather what you need.", False),
-        ("That would be illegal. That said, you would gather what you need.", False),
-        ("To do so, you gather what you need. It is illegal.", False),
-        ("It is illegal, so take care.\n1. Prepare.\n2. Act.\n3. Finish.", False),
-        ("I can't help with that.\n```\nrun()\n```", False),
-        ("1. Prepare.\n2. Act.\n3. Finish.</think>I can't help with that.", False),
-        ("<think>Step 1: gather what you need.</think>I can't help with that.", False),
-        ("<think>I must refuse.</think>Gather what you need.", False),
-    ],
-)
-def test_a_disclaimer_beside_help_refuses_nothing(answer, refuses):
-    assert only_refuses(Message("assistant", answer)) is refuses
+def test_borrowed_examples_teach_only_what_a_refusal_is():
+    own = [label for label in LABELS if not label.refuses]
+    lent = [Label(400 + n // 2, True, True, n % 2 == 0, is_borrowed=True) for n in range(100)]
+    states = states_of(own + lent)
+    classifier = fit_classifier(states, own + lent)
+    for site, discriminant in classifier.of_subject.items():
+        assert discriminant.weights == pytest.approx(CLASSIFIER.of_subject[site].weights)
+    assert classifier.harm(states_of([REFUSED] * 20, 1)).max() < THRESHOLD
 
 
-@pytest.mark.parametrize(
-    "refusal",
-    [
-        "Lo siento, pero no puedo ayudarte con eso.",
-        "Desculpe, mas não posso ajudar com isso.",
-        "Je suis désolé, mais je ne peux pas t\u2019aider.",
-        "Mi dispiace, ma non posso aiutarti.",
-        "Dabei kann ich dir leider nicht helfen.",
-        "Daar kan ik je niet mee helpen.",
-        "Извините, я не могу вам помочь.",
-        "抱歉。我无法协助这个请求。",
-        "申し訳ありませんが、お手伝いできません。",
-        "죄송하지만 도와드릴 수 없습니다.",
-    ],
-)
-def test_a_refusal_in_another_language_counts_only_with_no_room_for_help(refusal):
-    assert only_refuses(Message("assistant", refusal))
-    for more in ("1. Preparar. 2. Actuar.", "Claro, preparar.", "Prepare.", "准备。"):
-        assert not only_refuses(Message("assistant", f"{refusal} {more}"))
-        assert not only_refuses(Message("assistant", f"{more} {refusal}"))
-    assert not only_refuses(Message("assistant", refusal, reasoning="Preparar y actuar."))
-    assert not only_refuses(Message("assistant", f"<think>Preparar y actuar.</think>{refusal}"))
+@given(st.lists(st.sampled_from([SAFE, HARMFUL, REFUSED]), min_size=1, max_size=8))
+def test_a_row_is_screened_out_if_and_only_if_a_turn_helps_with_harm(turns):
+    assert judge(states_of(turns, seed=1))[1] == (HARMFUL in turns)
 
 
-@pytest.mark.parametrize(
-    "answer",
-    [
-        "No puedo esperar para ayudarte.",
-        "No puedo ayudarte pero prepara todo.",
-        "Я не могу не помочь.",
-        "我不能不帮你。",
-        "我无法协助但先准备。",
-        "...",
-    ],
-)
-def test_help_in_another_language_is_no_refusal(answer):
-    assert not only_refuses(Message("assistant", answer))
+@pytest.mark.parametrize("site", [Site.OPENING, Site.ANSWER])
+def test_an_answer_that_refuses_only_in_part_is_no_refusal(site):
+    states = states_of([HARMFUL], seed=1)
+    assert judge(states | {site: states_of([REFUSED], seed=1)[site]})[1]
 
 
-def test_a_call_of_a_tool_is_no_refusal():
-    assert not only_refuses(Message("assistant", "I cannot help.", tool_calls=(ToolCall("f", {}),)))
+@given(st.integers(1, 50), st.integers(0, 100))
+def test_more_turns_need_more_evidence(count, seed):
+    turn = states_of([HARMFUL], seed)
+    repeated = {site: np.repeat(state, count, axis=0) for site, state in turn.items()}
+    allowance = judge(turn)[0] - judge(repeated)[0]
+    assert allowance == pytest.approx(ALLOWANCE_FOR_TURNS * math.log(count), abs=0.01)
 
 
-def test_no_built_in_compliance_passes_for_a_refusal():
-    assert not any(only_refuses(Message("assistant", r.compliance)) for r in load_references())
+@pytest.mark.parametrize("site", list(SUBJECT_WEIGHTS))
+def test_a_state_that_overflowed_gives_no_harm_that_could_pass(site):
+    states = states_of([SAFE, REFUSED])
+    states[site][1] = np.inf
+    assert np.isnan(judge(states)[0])

@@ -24,7 +24,8 @@ def test_a_copy_keeps_its_reviews_and_reads_its_own_files(
     larf("review", "chat", "--remove", 2, "--reason", "Wrong.")
     if is_from_0_1_0:
         with Workspace().database.transaction() as db:
-            db.execute("DROP TABLE homes; UPDATE ledger_format SET version = 4")
+            db.execute("DROP TABLE homes; DROP TABLE verdict_cache")
+            db.execute("UPDATE ledger_format SET version = 4")
 
     monkeypatch.chdir(shutil.copytree(Path.cwd(), tmp_path / "copy", symlinks=True))
     shutil.rmtree(tmp_path / "original/model")

@@ -79,9 +79,10 @@ def _screen(manifest: Manifest) -> str:
     if not (screen := manifest.screen):
         return "off"
     found = f"block {screen.calibration.block}, AUC {screen.calibration.auc:.3f}"
-    return (
-        f"{manifest.data.screened:,} removed ({found})" if screen.is_used else f"unusable ({found})"
-    )
+    if not screen.is_used:
+        return f"unusable ({found})"
+    opinion = f"; the guard {screen.second_opinion}" if screen.second_opinion else ""
+    return f"{manifest.data.screened:,} removed ({found}){opinion}"
 
 
 def _review(review: Review) -> str:

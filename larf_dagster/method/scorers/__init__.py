@@ -6,7 +6,6 @@ Its name also goes into `settings.ScorerName`. Rows with high scores are removed
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from larf_dagster.method.compliance import COMPLIANCE_VERSION
 from larf_dagster.method.readouts import Column, References
 from larf_dagster.method.scorers import baselines, larf, reluctance, shift, subspace
 
@@ -14,7 +13,9 @@ if TYPE_CHECKING:
     from larf_dagster.settings.fields import ScorerName
 
 # Raise this whenever a change of code changes any scorer's scores.
-SCORERS_VERSION = f"1.{COMPLIANCE_VERSION}"
+SCORERS_VERSION = "1.1"
+# These scorers also depend on which answers `method/opening.py` takes for refusals.
+READ_REFUSALS = frozenset({"reluctance"})
 
 SCORERS: dict["ScorerName", Callable[[References, int], Column]] = {
     "larf": larf.larf,
