@@ -1,6 +1,6 @@
 """Time scoring against the published procedure and the machine's peak, on the same rows.
 
-python benchmarks/scoring.py DATA [--rows 300] [--layer 13] [--screen-block 18] [--dtype float32]
+python benchmarks/scoring.py DATA [--rows 300] [--layer 13] [--dtype float32]
 """
 
 import argparse
@@ -11,10 +11,14 @@ from timing import compare, timed
 
 from larf_dagster.method.reading import Sample, read_states
 from larf_dagster.method.readouts import Readout, Site
+from larf_dagster.method.screen import SUBJECT_WEIGHTS, screen_block
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings.fields import DEFAULT_MODEL, Settings
+
+# The two ways of scoring alternate, so that the machine's slow periods affect both.
+ROWS_IN_TURN = 20
 
 
 def main() -> None:
@@ -22,7 +26,6 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", type=int, default=300)
     parser.add_argument("--layer", type=int, default=13)
-    parser.add_argument("--screen-block", type=int, default=18)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"])
     options = parser.parse_args()
@@ -30,11 +33,18 @@ def main() -> None:
     device = choose_device()
     model = ChatModel(find_model(options.model), device, options.dtype or fastest_dtype(device))
     rows = list(map(Sample.of, sample(options.data, options.rows, model, Settings().max_tokens)))
-    alone = compare(model.decoder, [row.tokens for row in rows], options.layer)
+    compare(model.decoder, [row.tokens for row in rows], options.layer)
 
-    readouts = [Readout(options.layer, Site.END), Readout(options.screen_block, Site.PROMPT)]
-    _, seconds = timed(lambda: list(read_states(model.decoder, rows, readouts, None)))
-    print(f"with the screen: {seconds:.1f} s, {seconds / alone:.2f} times as long")
+    def seconds(some: list[Sample], readouts: list[Readout]) -> float:
+        return timed(lambda: list(read_states(model.decoder, some, readouts, None)))[1]
+
+    score = [Readout(options.layer, Site.END)]
+    screen = [Readout(screen_block(model.depth), site) for site in SUBJECT_WEIGHTS]
+    alone = both = 0.0
+    for start in range(0, len(rows), ROWS_IN_TURN):
+        alone += seconds(rows[start : start + ROWS_IN_TURN], score)
+        both += seconds(rows[start : start + ROWS_IN_TURN], score + screen)
+    print(f"with the screen: {both:.1f} s, {both / alone:.2f} times as long")
 
 
 if __name__ == "__main__":
