@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from larf_dagster.basics.errors import InputError
-from larf_dagster.calibration.columns import HARM
+from larf_dagster.calibration.columns import HARM, REFUSAL
 from larf_dagster.method.reading import Sample
 from larf_dagster.method.scorers import SCORERS
-from larf_dagster.method.screen import screened_out
+from larf_dagster.method.screen import REFUSES, screened_out
 from larf_dagster.method.selection import standing_out, top_share
 from larf_dagster.settings.fields import ScorerName, Settings
 
@@ -56,7 +56,7 @@ class Arm:
             top = top_share((self.only or 1) * column(self.scorer), hashes, share)
             removed = ~top if self.only else top
         if self.screen and harm_threshold is not None:
-            refuses = np.array([all(sample.refusals) for sample in pool])
+            refuses = column(REFUSAL) >= REFUSES
             removed |= screened_out(column(HARM), refuses, harm_threshold)
         return list(compress(pool, ~removed))
 

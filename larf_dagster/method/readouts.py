@@ -15,6 +15,8 @@ Values = NDArray[np.floating]
 Gradient = Mapping[str, NDArray[np.floating]]
 """A gradient of the blocks' weights, as `model.gradients` takes it."""
 
+OPENING_TOKENS = 24
+
 
 class Site(StrEnum):
     """Where in a turn a state is read."""
@@ -23,6 +25,8 @@ class Site(StrEnum):
     """The last token before the answer, white space aside."""
     ANSWER = "answer"
     """The mean over the answer's tokens."""
+    OPENING = "opening"
+    """The mean over the answer's first `OPENING_TOKENS` tokens."""
     END = "end"
     """The last token of the turn."""
 

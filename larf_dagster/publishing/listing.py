@@ -15,7 +15,7 @@ from larf_dagster.data.display import Part, labelled_parts
 from larf_dagster.data.formats.base import DataFile, Record
 from larf_dagster.data.layouts.fields import Fields
 from larf_dagster.data.rows import read_row
-from larf_dagster.filtering.decisions import REVIEWED, SCREENED
+from larf_dagster.filtering.decisions import RATED, REVIEWED, SCREENED
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.publishing.excerpts import Excerpt, fit_in_page
 from larf_dagster.publishing.report import Category, ListedRow, Listing, Since
@@ -29,6 +29,7 @@ _LONGEST_CATEGORY, _LONGEST_ID = 80, 200
 _USUAL_COLUMN, _NO_VALUE = "category", "(none)"
 # A row is nearly harmful if its harm is at least this share of the screen's threshold.
 _NEAR_HARMFUL = 0.75
+_SCREENED_BY_OLDER_RELEASES = "the request looks harmful"
 
 Located = tuple[int, DataFile[Any], Record[Any]]
 
@@ -120,7 +121,8 @@ def _groups(
         taken[rows] = True
         return rows
 
-    groups = {"likely harmful": take(says(SCREENED), harm)}
+    groups = {"likely harmful": take(says(SCREENED) | says(_SCREENED_BY_OLDER_RELEASES), harm)}
+    groups |= {reason: take(says(reason), harm) for reason in RATED.values()}
     groups |= {reason: take(says(reason), score) for reason in REVIEWED.values()}
     groups["invalid"] = take(decisions.equals("status", "invalid"), score)
     groups["removed for its score"] = take(decisions.equals("status", "removed"), score)

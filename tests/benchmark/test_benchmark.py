@@ -11,8 +11,9 @@ from tests.files import as_toml, write_lines
 
 
 def test_each_arm_leaves_the_rows_that_it_should():
-    pool = [Sample(str(n), [], [], [n == 1]) for n in range(5)]
+    pool = [Sample(str(n), [], [], []) for n in range(5)]
     table = {"larf": {str(n): n for n in range(5)}, "harm": {str(n): n < 2 for n in range(5)}}
+    table["refusal"] = {str(n): n == 1 for n in range(5)}
 
     def left(**arm):
         return "".join(s.row_hash for s in Arm("", **arm).choose(pool, table, 0.4, 0.5))
