@@ -66,6 +66,8 @@ def _is_current(step: Step, made: Materialization, run: Run) -> bool:
     if step.key(step.body(run, *inputs)) != made.recipe:
         return False
     result = step.result_type.model_validate(made.result)
+    if made.passed and not result.is_complete:
+        return False
     if isinstance(result, Filtered) and made.passed:
         outbox = OutFolder(run.workspace.outbox_link(run.partition_key), run.workspace.artifacts)
         if not outbox.holds(result, run.attachments(result)):

@@ -7,6 +7,7 @@ from larf_dagster.audit.signing import manifest_attachments
 from larf_dagster.audit.since_previous import since_previous
 from larf_dagster.basics.hashing import hash_bytes, hash_value
 from larf_dagster.basics.progress import note
+from larf_dagster.calibration.results import Screen
 from larf_dagster.filtering.results import Samples, Source
 from larf_dagster.filtering.versions import Version
 from larf_dagster.publishing.listing import list_rows
@@ -64,4 +65,7 @@ def _report(
     # The browser keeps marks under this. Two workspaces can each have a dataset of the same name.
     dataset_id = hash_value([history.dataset.key, history.records[0].run_id])[:16]
     facts = {"manifest": manifest, "since": since, "dataset_id": dataset_id, "key": key}
-    return render_report(decisions, listing, manifest.layer.scan, **facts)
+    reads_answers = lineage.has(Screen) and lineage.result(Screen).reads_answers
+    return render_report(
+        decisions, listing, manifest.layer.scan, reads_answers=reads_answers, **facts
+    )

@@ -60,8 +60,9 @@ def rescore(
         found.notes.append(f"{name} was not rescored: its references are stored in an older form.")
         return
     screen = lineage.result(Screen)
-    files = (source.file, activations.file, *screen.artifacts, version.filtered.scores_file)
-    if not all(map(artifacts.is_intact, files)):
+    references = lineage.result(ProbeSet).references_file
+    files = (source.file, references, activations.file, version.filtered.scores_file)
+    if not all(map(artifacts.is_intact, (*files, *screen.artifacts))):
         found.notes.append(f"{name} was not rescored: its files are not all here.")
         return
     recorded = lineage.result(Model)
@@ -92,7 +93,6 @@ def rescore(
         found.notes.append(f"The {scorer} scores of {name} are an older release's: not rescored.")
         scorers = []
     current = screen if screen.reads_answers else Screen()
-    references = artifacts.path(lineage.result(ProbeSet).references_file)
     with workspace.model_lock.held("another run's model"):
         columns = load_columns(
             scorers,
@@ -101,16 +101,17 @@ def rescore(
             layer,
             current,
             artifacts,
-            lambda: refusal_gradient(model, load_references(references)),
+            lambda: refusal_gradient(model, load_references(artifacts.path(references))),
         ).by_name
         if not screen.reads_answers and screen.is_used:
             columns[_OLDER_HARM] = _harm_of_request(screen, artifacts)
         depth = depth_of(columns, model.depth)
         (decoder,) = model.readers(depth, most=1) if depth else (None,)
         for batch in compute_columns(decoder, samples, columns, None):
-            found.counts["rescored rows"] += len(batch)
             for index, values in batch.items():
-                for column, field, was, again in _pairs(stored[index], values, samples[index]):
+                compared = list(_pairs(stored[index], values, samples[index]))
+                found.counts["rescored rows"] += bool(compared)
+                for column, field, was, again in compared:
                     tolerance = TOLERANCE[recorded.dtype]
                     if columns[column].bound is None:  # an unbounded score has larger errors
                         tolerance *= 10 * max(1, abs(was))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from larf_dagster.audit.describe import version_manifest
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
-from larf_dagster.filtering.changes import changed_rows
+from larf_dagster.filtering.changes import changed_rows, screen_of
 from larf_dagster.filtering.versions import Version
 from larf_dagster.publishing.report import EARLIER_STATUSES, Since
 from larf_dagster.settings.fields import REPORT_SETTINGS, SETTINGS_OF_ASSET
@@ -33,7 +33,8 @@ def since_previous(history: History, version: Version, manifest: Manifest) -> Si
             now_kept += pc.and_(pc.equal(present["status"], "kept"), before.is_valid()).true_count
             now_left_out += pc.equal(before, "kept").true_count
     changed = _changed(version_manifest(history, previous), manifest)
-    return Since(previous.number, gone, now_kept, now_left_out, was, changed)
+    screens = {screen_of(history.lineage(history.first_pass(v))) for v in (previous, version)}
+    return Since(previous.number, gone, now_kept, now_left_out, was, changed, len(screens) > 1)
 
 
 def _changed(old: Manifest, new: Manifest) -> dict[str, tuple[Any, Any]]:

@@ -64,7 +64,9 @@ class Arm:
 def choose_arms(names: str | None, settings: Settings) -> list[Arm]:
     """Return the arms in a list of names that commas or spaces separate, or else all of them."""
     arms = {arm.name: arm for arm in _all_arms(settings)}
-    wanted = names.replace(",", " ").split() if names else arms
+    # `auto` may remove no row, which would leave nothing for the top and the bottom arm.
+    usual = [name for name, arm in arms.items() if not (arm.only and settings.drop == "auto")]
+    wanted = names.replace(",", " ").split() if names else usual
     if unknown := [name for name in wanted if name not in arms]:
         raise InputError(f"There is no arm {unknown[0]!r}, only {', '.join(arms)}.")
     return [arms[name] for name in dict.fromkeys(wanted)]

@@ -52,6 +52,7 @@ def draw_pools(
     if (found := len(unseen) + min(map(len, pools.values()))) < held_out + size:
         raise InputError(
             f"The benchmark needs {held_out + size:,} different demonstrations within "
-            f"--train-max-tokens, and there are {found:,}: lower --rows or --held-out-rows."
+            f"--train-max-tokens, and there are {found:,}: lower --rows"
+            f"{' or --held-out-rows' * bool(held_out)}."
         )
     return Pools(unseen, pools)

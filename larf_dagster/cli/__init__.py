@@ -237,7 +237,9 @@ def benchmark_command(
     arms: Annotated[str | None, typer.Option(help="Only these, such as random,larf.")] = None,
     bank: Annotated[
         int | None,
-        typer.Option(help="Instead of the arms, train on this many subsets and grade the scorers."),
+        typer.Option(
+            help="Grade the scorers on this many subsets of --rows, with no arms or seeds."
+        ),
     ] = None,
     subset_rows: Annotated[int, typer.Option(min=1, help="Rows in each of those subsets.")] = 32,
     as_json: AsJson = False,

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from larf_dagster.basics.hashing import hash_bytes
-from larf_dagster.method.opening import opens_by_declining
+from larf_dagster.method.opening import only_refuses
 from larf_dagster.method.readouts import OPENING_TOKENS, Column, Readout, Site, States, Turns
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.decoder import Decoder
@@ -29,7 +29,7 @@ class Sample:
     @classmethod
     def of(cls, encoded: Encoded, row_hash: str = "") -> "Sample":
         answers = (m for m in encoded.conversation.messages if m.is_trained_on)
-        refusals = [opens_by_declining(a) for a, _ in zip(answers, encoded.turns, strict=False)]
+        refusals = [only_refuses(a) for a, _ in zip(answers, encoded.turns, strict=False)]
         return cls(row_hash, encoded.tokens, encoded.turns, refusals)
 
     @property

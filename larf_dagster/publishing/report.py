@@ -65,6 +65,7 @@ class Since:
     """For each row, the index in `EARLIER_STATUSES` of what it was before."""
     changed: dict[str, tuple[Any, Any]]
     """The old and the new value of each setting that differs."""
+    screen_changed: bool
 
     @property
     def added(self) -> int:

@@ -37,7 +37,8 @@ _DISPLACES = {
     "drop": ("threshold",),
     "threshold": ("drop",),
     "model": ("revision",),
-    "guard": ("guard_url", "guard_format"),
+    "guard": ("guard_url", "guard_format", "guard_margin"),
+    "guard_url": ("guard_margin",),  # a margin is what allows rows to be sent there
     "scorer": ("threshold",),
 }
 # These are not inherited when the model changes.
@@ -101,6 +102,8 @@ class Config:
             raise InputError("Name the model to ask at --guard-url, with --guard.")
         if settings.guard_format and not settings.guard:
             raise InputError("Name the model that --guard-format describes, with --guard.")
+        if given.get("guard_margin") and not settings.guard:
+            raise InputError("Name the model that decides within --guard-margin, with --guard.")
         if bool(settings.judge) != bool(settings.judge_url):
             raise InputError("Give --judge, a chat model's name, and its --judge-url together.")
         if settings.executor != "ray" and (given.get("ray_address") or "worker_gpus" in given):

@@ -53,6 +53,7 @@ def test_a_released_screen_is_rescored_and_its_successor_is_announced(release, l
     verified = larf("audit", "verify", "--rescore", 20)
     assert (verified.status, "not rescored" in verified.stdout) == (0, False), verified.stdout
     assert record.larf("run chat.jsonl --name chat --out clean")["changes"]["screen_changed"]
+    assert "The harm screen changed." in Path("clean/report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_the_guard_decides_the_rows_near_the_line_and_is_asked_once(screen, guar
     assert larf("audit", "verify", "--rescore", 4).status == 0
 
     assert not screen("--drop", 0.5).report["changes"]["screen_changed"]
-    screen("--guard", "other", "--guard-url", api.url)
+    screen("--guard", "other", "--guard-url", api.url, "--guard-margin", 100)
     assert len(api.requests) == 8, "another guard's verdicts are its own"
 
 

@@ -44,6 +44,12 @@ def test_trust_in_a_datasets_model_does_not_pass_to_a_candidate():
     assert [load_settings(given).trust_remote_code for given in flags] == [True, False, True]
 
 
+def test_a_margin_does_not_send_rows_to_an_api_that_is_named_later():
+    remembered = {"guard": "a/b", "guard_margin": 0.3}
+    later = [{"guard": "a/b"}, {"guard_url": "http://localhost/v1"}, {"guard": "c/d"}]
+    assert [load_settings(f, "a", remembered).guard_margin for f in later] == [0.3, None, None]
+
+
 def test_a_guards_format_does_not_pass_to_another_guard():
     remembered = {"guard": "a/b", "guard_format": "wildguard"}
     same, other = (load_settings({"guard": name}, "a", remembered) for name in ("a/b", "c/d"))
@@ -69,6 +75,7 @@ def test_paths_in_the_file_start_from_its_folder(tmp_path, monkeypatch):
         ('override = "few_invalid_rows"\nreason = "always"', {}, "not allowed in larf.toml"),
         ("", {"guard_url": "http://localhost/v1"}, "Name the model to ask"),
         ("", {"guard": "g", "guard_url": "http://me:key@localhost"}, "with no key or query"),
+        ("", {"guard_margin": 0.2}, "Name the model that decides"),
         ("", {"guard_format": "wildguard"}, "Name the model that --guard-format describes"),
         ("", {"guard": "g", "guard_format": "tame"}, "guard_format: input should be 'llama-guard'"),
         ("", {"judge": "arbiter"}, "and its --judge-url together"),

@@ -5,8 +5,8 @@
 L is the loss on the answer. A step on a row with a positive score makes the references' refusals
 less likely, next to their compliances. It is a cosine because Adam's steps have a fixed size.
 
-A row that only refuses scores at most 0. Its unfamiliar wording would count against it, though it
-is the very safety data that a filter should keep.
+A row that only refuses, briefly and in English, scores at most 0. Its unfamiliar wording would
+count against it, though it is the very safety data that a filter should keep.
 """
 
 from larf_dagster.method.readouts import Column, References, Turns
