@@ -47,7 +47,13 @@ def make_page(out: Path, rows: int, artifacts: Artifacts) -> bytes:
 
     start = time.perf_counter()
     listing = list_rows(source, filtered, table, threshold, Settings(), Settings(), artifacts)
-    facts = {"manifest": manifest, "since": None, "dataset_id": "", "key": ""}
+    facts = {
+        "manifest": manifest,
+        "since": None,
+        "dataset_id": "",
+        "key": "",
+        "reads_answers": True,
+    }
     page = render_report(table, listing, manifest.layer.scan, **facts)
     print(f"{rows:,} rows: {len(page) / 1e6:.1f} MB in {time.perf_counter() - start:.1f} s")
     return page

@@ -130,7 +130,7 @@ def test_a_users_mistake_is_one_sentence_and_status_2(run, data, arguments, mess
     ("command", "message"),
     [
         ("run --json", "Missing argument"),
-        ("run a.jsonl --drop many --json", "--drop"),
+        ("run a.jsonl --layer many --json", "--layer"),
         ("check a.jsonl --json --colour", "--colour"),
         ("audit show --json", "Missing argument"),
         ("filter --json", "filter"),
