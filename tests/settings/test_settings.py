@@ -81,7 +81,7 @@ def test_paths_in_the_file_start_from_its_folder(tmp_path, monkeypatch):
         ("", {"judge": "arbiter"}, "and its --judge-url together"),
         ("", {"judge_url": "http://localhost/v1"}, "and its --judge-url together"),
         ("[[datasets]]", {}, "must be a table"),
-        ("", {"drop": 20}, "drop: input should be less than 1"),
+        ("", {"drop": 20}, "drop: give auto or a number .input should be less than 1"),
         ("", {"threshold": float("nan")}, "threshold: input should be a finite number"),
         ("", {"dtype": "float16"}, "'float32' or 'bfloat16'"),
     ],
