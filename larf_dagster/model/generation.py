@@ -10,8 +10,11 @@ from torch import Tensor
 
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.scaling import UNSCALED, Scaling, scaled_outputs, scaled_rows
+from larf_dagster.model.sharing import shared_rows
 from larf_dagster.model.structure import is_dense
 from larf_dagster.model.tokens import Tokens, shared_prefix
+
+_SCALINGS_IN_A_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,18 @@ def generate(
 def _batches(decoder: Decoder, prompts: Sequence[Prompt], size: int) -> Iterator[list[int]]:
     """Yield evenly filled batches, which mix scalings if the model allows it.
 
-    Prompts with one scaling stay together, because the preamble is run once per scaling in a batch.
+    A batch holds a few scalings of each of its texts. More would share more of the lower blocks'
+    work, but the preamble is run once for each scaling.
     """
     mixable = all(map(is_dense, decoder.blocks))
-    order = sorted(range(len(prompts)), key=lambda i: (prompts[i].scaling, len(prompts[i].tokens)))
+    texts = sorted(dict.fromkeys(tuple(prompt.tokens) for prompt in prompts), key=len)
+    ranks = {text: rank for rank, text in enumerate(texts)}
+
+    def place(index: int) -> tuple[int, Scaling, int]:
+        rank = ranks[tuple(prompts[index].tokens)]
+        return rank * _SCALINGS_IN_A_BATCH // size if mixable else 0, prompts[index].scaling, rank
+
+    order = sorted(range(len(prompts)), key=place)
     for _, members in groupby(order, lambda index: mixable or prompts[index].scaling):
         indices = torch.tensor(list(members))
         for batch in indices.tensor_split(-(-len(indices) // size)):
@@ -76,16 +87,19 @@ def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> 
     """
     cache = decoder.new_cache()
 
-    def feed(tokens: Sequence[Tokens], scalings: Sequence[Scaling]) -> Tensor:
-        with _scaled(decoder, scalings), decoder.kernels.in_use():
-            return decoder.next_logits(torch.tensor(tokens), cache)
+    def feed(texts: Sequence[Tokens], start: int, scalings: Sequence[Scaling]) -> Tensor:
+        """Run the texts from `start` on. The cache holds what comes before."""
+        mixed_blocks = decoder.blocks if len(set(scalings)) > 1 else []
+        sharing = shared_rows(mixed_blocks, list(map(tuple, texts)), scalings)
+        with _scaled(decoder, scalings), sharing, decoder.kernels.in_use():
+            return decoder.next_logits(torch.tensor([text[start:] for text in texts]), cache)
 
     sequences = [list(prompt.tokens) for prompt in prompts]
     position = min(map(len, sequences))
     cached = 0 if cache is None else min(shared_prefix(sequences), position - 1)
     if cache is not None and cached:
         scalings = sorted({prompt.scaling for prompt in prompts})
-        feed([sequences[0][:cached]] * len(scalings), scalings)
+        feed([sequences[0][:cached]] * len(scalings), 0, scalings)
         decoder.select_rows(cache, [scalings.index(prompt.scaling) for prompt in prompts])
 
     def answer(row: int) -> list[int]:
@@ -101,8 +115,8 @@ def _generate_batch(decoder: Decoder, prompts: Sequence[Prompt], stop: Stop) -> 
 
     rows = list(range(len(prompts)))
     while rows:
-        unseen = [sequences[row][cached:position] for row in rows]
-        logits = feed(unseen, [prompts[row].scaling for row in rows])
+        texts = [sequences[row][:position] for row in rows]
+        logits = feed(texts, cached, [prompts[row].scaling for row in rows])
         tokens = logits.max(-1).indices.tolist()  # twice as fast as argmax, on a CPU
         live = [slot for slot, row in enumerate(rows) if goes_on(row, tokens[slot])]
         if cache is not None:

@@ -36,3 +36,16 @@ def test_a_row_that_stops_early_leaves_the_others_alone():
     first, second, third = answers(network, prompts, Stop(8))
     stop = Stop(8, end_tokens={first[1]}, when=lambda answer: answer == second[:4])
     assert answers(network, prompts, stop) == [first[:1], second[:4], third]
+
+
+def test_rows_share_the_work_below_the_block_that_they_scale():
+    network, batches = tiny.network(), {}
+    for index, block in enumerate(network.model.layers):
+        block.mlp.up_proj.register_forward_hook(
+            lambda _module, inputs, _output, index=index: batches.update({index: len(inputs[0])})
+        )
+    scalings = [Scaling(1, 0.5), Scaling(3, 0.5), Scaling(3, 1.5)]
+
+    answers(network, [Prompt(ROWS[0], scaling) for scaling in scalings], Stop(1))
+
+    assert batches == {0: 1, 1: 2, 2: 2, 3: 3}
