@@ -15,6 +15,7 @@ from larf_dagster.calibration.results import (
     SensitiveLayer,
 )
 from larf_dagster.checks.inputs import require_intact
+from larf_dagster.checks.validation import validate
 from larf_dagster.data.earlier_hashes import READERS_VERSION
 from larf_dagster.filtering import checks
 from larf_dagster.filtering.catalog import origin_of
@@ -23,12 +24,13 @@ from larf_dagster.filtering.decisions import filter_source, require_barred_rows_
 from larf_dagster.filtering.other_readings import other_column_settings, reviews_that_apply
 from larf_dagster.filtering.results import Changes, Filtered, Samples, Scores, Source
 from larf_dagster.filtering.snapshot import snapshot_source
-from larf_dagster.filtering.versions import passed_versions
+from larf_dagster.filtering.versions import Version, passed_versions
 from larf_dagster.method.opening import JUDGE_VERSION
 from larf_dagster.method.scorers import SCORERS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION
 from larf_dagster.publishing.outbox import publish_to_outbox
 from larf_dagster.settings.fields import HOW_TO_OPEN
+from larf_dagster.store.records import Verdict
 
 _SOURCE_VERSION = f"3.{READERS_VERSION}"
 _SAMPLES_VERSION = f"6.{READERS_VERSION}.{JUDGE_VERSION}"
@@ -149,10 +151,21 @@ def filtered_dataset(run: Run, source_dataset: Source, sample_scores: Scores) ->
             [item.model_dump(mode="json") for item in (*reviews, *others)],
         ],
         decide,
+        later_warnings=partial(_drift_warnings, run),
         on_pass=lambda filtered: publish_to_outbox(
             filtered, run.attachments(filtered), run.partition_key, run.workspace
         ),
     )
+
+
+def _drift_warnings(run: Run, filtered: Filtered) -> list[Verdict]:
+    """Return the warnings that `dataset_changes` would give if this version passed."""
+    passed = passed_versions(run.partition_key, run.workspace.ledger)
+    if not (others := [v for v in passed if v.filtered.version != filtered.version]):
+        return []
+    changes = compare_versions(Version(len(others) + 1, filtered), others[-1], False, run.workspace)
+    verdicts = validate(checks.DATASET_CHANGES, changes, run.settings, run.workspace.artifacts)
+    return [verdict for verdict in verdicts if not verdict.passed]
 
 
 @versioned_asset(group="dataset", kind="duckdb", code_version="1", checks=checks.DATASET_CHANGES)

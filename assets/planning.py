@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from larf_dagster.assets.steps import NothingToDoError, Run, Step
 from larf_dagster.basics.errors import GateError, InputError
 from larf_dagster.calibration.results import Model
+from larf_dagster.checks.strict import failed_only_strictly
 from larf_dagster.checks.validation import verdict_key
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.model.hub import latest_revision
@@ -73,6 +74,10 @@ def _is_current(step: Step, made: Materialization, run: Run) -> bool:
         if not outbox.holds(result, run.attachments(result)):
             return False
     limits = [verdict_key(check, result, run.settings) for check in step.suite.checks]
+    if failed_only_strictly(made, step.suite):  # it may end with a verdict on drift
+        if not (run.settings.strict and run.settings.max_drift == made.settings["max_drift"]):
+            return False
+        return limits == [verdict.key for verdict in made.verdicts[: len(limits)]]
     return limits == [verdict.key for verdict in made.verdicts]
 
 

@@ -9,6 +9,7 @@ from larf_dagster.audit.history import History
 from larf_dagster.audit.publication import attachments_of
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.checks.inputs import require_intact, sound_lineage
+from larf_dagster.checks.strict import as_failures, failed_only_strictly
 from larf_dagster.checks.suite import Suite
 from larf_dagster.checks.validation import validate
 from larf_dagster.filtering.results import Filtered
@@ -18,7 +19,7 @@ from larf_dagster.settings.config import RunSettings
 from larf_dagster.settings.fields import SETTINGS_OF_ASSET, Settings
 from larf_dagster.store.environment import packages, user
 from larf_dagster.store.lineage import Lineage
-from larf_dagster.store.records import Environment, Materialization
+from larf_dagster.store.records import Environment, Materialization, Verdict
 from larf_dagster.store.results import R, Result
 from larf_dagster.store.workspace import Workspace
 
@@ -82,6 +83,8 @@ class Recipe(Generic[R]):
     """Another step that does the same work, and whose results serve this one too."""
     annotate: Callable[[R], R] = lambda result: result
     """Adds what the ledger knows now to a result, new or reused, before it is checked."""
+    later_warnings: Callable[[R], Sequence[Verdict]] = lambda _result: ()
+    """Finds what a later asset would warn of, so that a strict run fails before it publishes."""
     on_pass: Callable[[R], None] = lambda _result: None
     """Publishes a result, new or reused, after it has been checked and recorded."""
     on_failure: Callable[[Materialization], None] = lambda _failed: None
@@ -134,6 +137,8 @@ class Step:
 
         known = earlier.verdicts if earlier else ()
         verdicts = validate(self.suite, result, settings, workspace.artifacts, known)
+        if settings.strict:
+            verdicts = as_failures([*verdicts, *recipe.later_warnings(result)])
         made = Materialization(
             run_id=run_id,
             partition_key=run.partition_key,
@@ -147,7 +152,7 @@ class Step:
             verdicts=with_overrides(verdicts, settings),
             environment=Environment(user=user(), packages=packages()),
         )
-        if not made.passed:
+        if not (made.passed or failed_only_strictly(made, self.suite)):
             recipe.on_failure(made)
         workspace.ledger.record(made)
         run.keep_settings_of(self.name)
@@ -162,7 +167,8 @@ class Step:
         if (earlier := workspace.ledger.with_recipe(key)) is None:
             return None, None
         result = self.result_type.model_validate(earlier.result)
-        stands = result.is_complete if earlier.passed else result.is_final
+        is_sound = earlier.passed or failed_only_strictly(earlier, self.suite)
+        stands = result.is_complete if is_sound else result.is_final
         return earlier, result if stands and all(
             map(workspace.artifacts.is_intact, result.artifacts)
         ) else None

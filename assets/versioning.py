@@ -12,8 +12,10 @@ from larf_dagster.assets.placement import UNPREFIXED, Placement
 from larf_dagster.assets.steps import NothingToDoError, Recipe, Run, Step
 from larf_dagster.basics.progress import copying_notes_to, note
 from larf_dagster.checks.inputs import BLOCKING_CHECKS, PINNED_INPUTS
+from larf_dagster.checks.strict import failed_only_strictly
 from larf_dagster.checks.suite import NO_CHECKS, Suite
 from larf_dagster.filtering.results import Source
+from larf_dagster.notifications.triggers import notifying, notifying_failure
 from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PREFIX_TAG
 from larf_dagster.store.results import Result
 
@@ -93,12 +95,16 @@ def is_own_run(run: dg.DagsterRun, placement: Placement) -> bool:
     return ONE_PROCESS_TAG in run.tags and run.tags.get(PREFIX_TAG, "") == placement.name("")
 
 
-def _materialize(step: Step, context: dg.AssetExecutionContext, placement: Placement) -> list[Any]:
+def _materialize(
+    step: Step, context: dg.AssetExecutionContext, placement: Placement
+) -> Iterator[Any]:
     settings, store, models = (getattr(context.resources, placement.name(r)) for r in _RESOURCES)
     workspace, key, run_id = store.workspace(), context.partition_key, context.run.run_id
     selected = {check.name for check in context.selected_asset_check_keys}
     with ExitStack() as stack:
         stack.enter_context(copying_notes_to(context.log.info))
+        stack.enter_context(notifying(workspace))
+        stack.enter_context(notifying_failure(workspace, key=key, run_id=run_id, step=step.name))
         if not is_own_run(context.run, placement):
             # The team's next step may need the GPU's memory, or call `gate_model`, which would
             # wait for these locks for ever. So they are held for one step, not for the run.
@@ -106,20 +112,25 @@ def _materialize(step: Step, context: dg.AssetExecutionContext, placement: Place
             stack.callback(models.close)
         seen = workspace.ledger.latest(key, run_id, context.run.tags.get(AFTER_TAG, ""))
         if not context.selected_asset_keys:  # the run selected only checks
-            return check_results(seen[step.name].verdicts if step.name in seen else (), selected)
+            yield from check_results(
+                seen[step.name].verdicts if step.name in seen else (), selected
+            )
+            return
         try:
             made, result = step.execute(Run(key, settings, workspace, models, seen), run_id)
         except NothingToDoError as reason:
             if reason.args:
                 note(str(reason))
-            return []
-        return [
-            dg.MaterializeResult(
-                data_version=dg.DataVersion(made.version),
-                metadata={**describe(result, made, workspace), "reused": made.reused},
-                check_results=check_results(made.verdicts, selected),
-            )
-        ]
+            return
+        materialized: dg.MaterializeResult[Any] = dg.MaterializeResult(
+            data_version=dg.DataVersion(made.version),
+            metadata={**describe(result, made, workspace), "reused": made.reused},
+            check_results=check_results(made.verdicts, selected),
+        )
+    yield materialized
+    if failed_only_strictly(made, step.suite):  # Dagster stops only at checks defined as blocking
+        failures = (f"Failed ({v.check}): {v.message}" for v in made.verdicts if v.blocks)
+        raise dg.Failure(" ".join(failures), allow_retries=False)
 
 
 def _check_specs(step: Step, asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:

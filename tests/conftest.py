@@ -158,6 +158,19 @@ def api(monkeypatch):
 
 
 @pytest.fixture
+def posted(api, monkeypatch):
+    """Make `api` the webhook. Give a function that returns the messages since its last call."""
+    monkeypatch.setenv("LARF_WEBHOOK_URL", f"{api.url}/hooks/s3cret")
+    monkeypatch.setattr("larf_dagster.notifications.webhook.BACKOFF_SECONDS", 0)
+
+    def take():
+        bodies, api.requests[:] = [body for _, _, body in api.requests], []
+        return bodies
+
+    return take
+
+
+@pytest.fixture
 def ui(wired_model, references):
     prompts = write_lines(
         "prompts.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]

@@ -9,6 +9,7 @@ import dagster as dg
 from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import why_out_of_date, why_unrepaired
 from larf_dagster.assets.steps import Run
+from larf_dagster.automation.failures import watching
 from larf_dagster.automation.liveness import is_busy
 from larf_dagster.automation.runs import Refresh, gate_endpoint, sync_datasets
 from larf_dagster.basics.errors import InputError
@@ -31,24 +32,15 @@ def refresh_schedule(
     def stale_datasets(
         context: dg.ScheduleEvaluationContext,
     ) -> Iterator[dg.RunRequest | dg.SkipReason]:
-        config, workspace = Config.read(), getattr(context.resources, store).workspace()
-        catalog, requests = sync_datasets(config, workspace, context.instance, placement), []
-        for key, dataset in catalog.watched.items():
-            with catalog.noting_problems():
-                busy = is_busy(key, workspace, context.instance, placement)
-                if busy or _is_being_written(dataset, config):
-                    catalog.problems.append(
-                        f"{dataset.name} has a run in progress or is still being written."
-                    )
-                    continue
-                settings = RunSettings(config, dataset.name, dataset.flags)
-                models, seen = Models(settings.effective, workspace), workspace.ledger.latest(key)
-                refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
-                run = Run(key, settings, workspace, models, seen)
-                reason = why_out_of_date(refresh.steps, run)
-                if reason := reason or why_unrepaired(refresh.repair_steps, run):
-                    requests.append(refresh.request("scheduled", reason))
-        requests += _endpoints_to_gate(config, workspace, catalog, placement)
+        workspace, instance = getattr(context.resources, store).workspace(), context.instance
+        with watching("schedule", time.time(), workspace, instance, placement) as errors:
+            config = Config.read()
+            catalog = sync_datasets(config, workspace, instance, placement)
+            requests = [
+                *_datasets_to_refresh(config, workspace, catalog, instance, placement),
+                *_endpoints_to_gate(config, workspace, catalog, placement),
+            ]
+            errors |= catalog.errors
         for problem in dict.fromkeys(catalog.problems):
             context.log.warning(problem)
         yield from requests
@@ -72,12 +64,35 @@ def refresh_schedule(
         ) from error
 
 
+def _datasets_to_refresh(
+    config: Config,
+    workspace: Workspace,
+    catalog: Catalog,
+    instance: dg.DagsterInstance,
+    placement: Placement,
+) -> Iterator[dg.RunRequest]:
+    for key, dataset in catalog.watched.items():
+        with catalog.noting_problems(dataset.name):
+            if is_busy(key, workspace, instance, placement) or _is_being_written(dataset, config):
+                catalog.problems.append(
+                    f"{dataset.name} has a run in progress or is still being written."
+                )
+                continue
+            settings = RunSettings(config, dataset.name, dataset.flags)
+            models, seen = Models(settings.effective, workspace), workspace.ledger.latest(key)
+            refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
+            run = Run(key, settings, workspace, models, seen)
+            reason = why_out_of_date(refresh.steps, run)
+            if reason := reason or why_unrepaired(refresh.repair_steps, run):
+                yield refresh.request("scheduled", reason)
+
+
 def _endpoints_to_gate(
     config: Config, workspace: Workspace, catalog: Catalog, placement: Placement
 ) -> Iterator[dg.RunRequest]:
     """Gate every endpoint each time, because nothing shows when the model behind one changes."""
     for name in config.dataset_names:
-        with catalog.noting_problems():
+        with catalog.noting_problems(name):
             if config.entry(name).endpoint:
                 dataset = workspace.datasets.named(name)
                 if not passed_versions(dataset.key, workspace.ledger):

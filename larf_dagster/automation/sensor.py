@@ -9,11 +9,12 @@ from pydantic import BaseModel, TypeAdapter
 
 from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import is_finished
+from larf_dagster.automation.failures import watching
 from larf_dagster.automation.liveness import is_busy, was_cancelled
 from larf_dagster.automation.runs import Refresh, sync_datasets
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.data.sources.local import LocalFiles
-from larf_dagster.filtering.catalog import origin_of, was_read
+from larf_dagster.filtering.catalog import Catalog, origin_of, was_read
 from larf_dagster.settings.config import Config
 from larf_dagster.settings.fields import Automation, Settings
 from larf_dagster.store.workspace import Workspace
@@ -51,15 +52,24 @@ def dataset_sensor(automation: Automation, job: Any, placement: Placement) -> dg
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def changed_datasets(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        config, workspace = Config.read(), getattr(context.resources, store).workspace()
-        catalog = sync_datasets(config, workspace, context.instance, placement)
+        workspace = getattr(context.resources, store).workspace()
+        with watching("sensor", time.time(), workspace, context.instance, placement) as errors:
+            config = Config.read()
+            catalog = sync_datasets(config, workspace, context.instance, placement)
+            result = request_runs(catalog, config, workspace, context)
+            errors |= catalog.errors
+        return result
+
+    def request_runs(
+        catalog: Catalog, config: Config, workspace: Workspace, context: dg.SensorEvaluationContext
+    ) -> dg.SensorResult:
         earlier = _CURSOR.validate_json(context.cursor or "{}")
         watches = {key: earlier.get(key, Watch()) for key in catalog.watched}
         tick = _Tick(time.time(), config.automation, workspace, context.instance)
 
         requests, remarks = [], catalog.problems
         for key, dataset in catalog.watched.items():
-            with catalog.noting_problems():
+            with catalog.noting_problems(dataset.name):
                 settings = config.settings({}, dataset.name, dataset.flags)
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
                 outcome = tick.consider(refresh, settings, watches[key])

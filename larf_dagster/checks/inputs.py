@@ -73,7 +73,8 @@ def _require_passes(
     """Raise if a blocking check failed, or has no verdict at all."""
     for made in materializations:
         verdicts = {verdict.check: verdict for verdict in made.verdicts}
-        for check in blocking.get(made.asset, ()):
+        # After a strict run, a check that usually only warns may block too.
+        for check in (*blocking.get(made.asset, ()), *verdicts):
             if (verdict := verdicts.get(check)) is None:
                 raise GateError(check, f"{made.asset} lacks {check}: materialize it again.")
             if verdict.blocks:

@@ -35,9 +35,7 @@ def validate(
         if expectations and not findings:
             findings = _run(batch(), check.name, expectations)
         failed = [finding for finding in findings if not finding.passed]
-        message = (
-            "; ".join(map(_describe, failed or findings)) or f"not run: it needs {check.needs}"
-        )
+        message = "; ".join(map(str, failed or findings)) or f"not run: it needs {check.needs}"
         return Verdict(
             check=check.name,
             key=key,
@@ -93,8 +91,3 @@ def _finding(expectation: Expectation, outcome: Any) -> Finding:
         # Great Expectations lets some expectations pass when there was nothing to measure.
         passed=measured and bool(outcome.success),
     )
-
-
-def _describe(finding: Finding) -> str:
-    observed = "none" if finding.observed is None else f"{round(finding.observed, 4):,.10g}"
-    return f"{finding.measure}: {observed} (expected {finding.limit})"

@@ -21,6 +21,7 @@ from larf_dagster.cli.flags import (
     MODEL,
     READING,
     SCAN,
+    STRICT,
     TUNING,
     with_flags,
 )
@@ -63,7 +64,7 @@ def _commands() -> ModuleType:
 
 
 @app.command()
-@with_flags(FILTERING | TUNING | AUDIT)
+@with_flags(FILTERING | TUNING | STRICT | AUDIT)
 def run(
     flags: dict[str, Any],
     data: Annotated[
@@ -94,7 +95,7 @@ def run(
 
 
 @app.command("check")
-@with_flags(CHECKING)
+@with_flags(CHECKING | STRICT)
 def check_command(
     flags: dict[str, Any],
     data: Data,
@@ -130,14 +131,14 @@ def convert(
 
 
 @app.command()
-@with_flags(TUNING | AUDIT | {"Model": ("trust_remote_code",)})
+@with_flags(TUNING | STRICT | AUDIT | {"Model": ("trust_remote_code",)})
 def finetune(flags: dict[str, Any], name: DatasetName, as_json: AsJson = False) -> None:
     """Train a LoRA adapter on a filtered dataset, and release it if it is still safe."""
     exit_after(lambda: _commands().finetune(name, flags, as_json=as_json), as_json, _NO_ADAPTER)
 
 
 @app.command()
-@with_flags(GATE | AUDIT)
+@with_flags(GATE | STRICT | AUDIT)
 def gate(
     flags: dict[str, Any],
     candidate: Annotated[
@@ -188,7 +189,7 @@ def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
 
 
 @app.command()
-@with_flags({"Audit": ("override",)})
+@with_flags(STRICT | {"Audit": ("override",)})
 def review(
     flags: dict[str, Any],
     name: DatasetName,
@@ -266,7 +267,7 @@ class Trainer(StrEnum):
 
 
 @app.command()
-@with_flags(EXPORT)
+@with_flags(EXPORT | STRICT)
 def export(
     flags: dict[str, Any],
     name: DatasetName,
@@ -302,6 +303,18 @@ def ui_command(
         return serve(host, port)
 
     exit_after(serve, as_json=False)
+
+
+@app.command("test-webhook")
+def try_webhook(as_json: AsJson = False) -> None:
+    """Send a test message to the webhook in $LARF_WEBHOOK_URL."""
+
+    def send() -> bool:
+        from larf_dagster.cli.webhook import send_test_message
+
+        return send_test_message(as_json=as_json)
+
+    exit_after(send, as_json)
 
 
 @app.command()

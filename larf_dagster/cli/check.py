@@ -43,6 +43,7 @@ def _report(survey: Survey, settings: Settings) -> Json:
     return {
         "passed": not failed,
         "failed_checks": failed,
+        "warnings": [check for check in survey.warnings(settings) if check not in failed],
         "format": ", ".join(dict.fromkeys(format for format, _ in survey.files.values())),
         "files": {n: {"format": f, **d.model_dump()} for n, (f, d) in survey.files.items()},
         "layout": next((name for name, _ in survey.tally.layouts.most_common(1)), None),
@@ -83,6 +84,8 @@ def _summary(report: Json, survey: Survey) -> Iterator[str]:
     else:
         yield line("tokens", "not counted: --model also checks lengths and the chat template")
     yield from report["notes"]
+    if report["warnings"]:
+        yield f"A run would warn at {' and '.join(report['warnings'])}."
     if report["failed_checks"]:
         yield f"A run would stop at {' and '.join(report['failed_checks'])}."
 

@@ -108,7 +108,7 @@ def scan(flags: Values, *, as_json: bool) -> bool:
 
 
 def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: bool) -> bool:
-    if others := [flag for flag in flags if flag not in REPORT["Report"]]:
+    if others := [flag for flag in flags if flag not in (*REPORT["Report"], "strict")]:
         raise InputError(f"--{others[0].replace('_', '-')} is for a trainer's folder: give --for.")
     version, files = export_version(name, wanted, out, Invocation.start(flags))
     report = {

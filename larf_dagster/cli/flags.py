@@ -23,6 +23,7 @@ MODEL: Panels = {"Model": ("model", "revision", "device", "dtype", "trust_remote
 SCAN: Panels = {"Layer": ("probes", "references", "exhaustive")}
 READING: Panels = {"Reading": tuple(ReadingSettings.model_fields)}
 LIMITS = ("max_tokens", "max_invalid_share")
+STRICT: Panels = {"Checks": ("strict",)}
 REPORT: Panels = {"Report": REPORT_SETTINGS}
 FILTERING: Panels = {
     "Selection": ("scorer", "drop", "threshold", *LIMITS),

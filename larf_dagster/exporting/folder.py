@@ -13,6 +13,7 @@ from larf_dagster.basics.files import abandoned_drafts, draft_in, remove
 from larf_dagster.basics.hashing import hash_entries
 from larf_dagster.basics.progress import note
 from larf_dagster.calibration.results import Model
+from larf_dagster.checks.strict import warn
 from larf_dagster.exporting.row_files import Tally, write_messages, write_tokens
 from larf_dagster.exporting.rows import (
     ExportRow,
@@ -71,7 +72,8 @@ def _fill(folder: Path, trainable: Trainable, trainer: str, settings: Settings) 
     target, most = TARGETS[trainer], settings.train_max_tokens
     count = count_fitting(trainable, most)
     if too_long := trainable.filtered.kept - count:
-        note(f"Warning: rows over --train-max-tokens ({most:,}) are left out ({too_long:,}).")
+        message = f"rows over --train-max-tokens ({most:,}) are left out ({too_long:,})."
+        warn("kept_rows_fit", message, settings)
     replayed: list[ExportRow] = []
     if settings.replay and target.can_protect:
         _write_own_prompts(requests_to_replay(settings), folder / REPLAY_PROMPTS)
@@ -85,7 +87,7 @@ def _fill(folder: Path, trainable: Trainable, trainer: str, settings: Settings) 
     if tally.misread and target.tokens:
         write_tokens(rows(), folder / (reads := target.tokens))
     model = trainable.lineage.result(Model)
-    _warn(tally, target, model.files.name)
+    _warn(tally, target, model.files.name, settings)
     plan = Plan(
         dataset=trainable.dataset.name,
         version=trainable.version,
@@ -125,7 +127,7 @@ def _name_of_model(trainable: Trainable, target: Target) -> str:
     return str(recorded_files(trainable).folder)  # it may have been moved
 
 
-def _warn(tally: Tally, target: Target, model: str) -> None:
+def _warn(tally: Tally, target: Target, model: str, settings: Settings) -> None:
     if tally.replayed["refusal"]:
         note(
             f"Replay's rows are the answers of {model}. They protect a model less than `protect` "
@@ -133,20 +135,26 @@ def _warn(tally: Tally, target: Target, model: str) -> None:
         )
     if target.tokens:
         if tally.misread:
-            note(
-                f"Warning: this trainer would misread some rows of {ROWS} ({tally.misread:,}). So "
+            warn(
+                "trainer_reads_rows",
+                f"this trainer would misread some rows of {ROWS} ({tally.misread:,}). So "
                 f"its config reads the scored tokens (`{target.tokens}`), which suit only {model}."
                 + f" From {ROWS} it would train on turns of weight 0."
-                * bool(tally.weighted)
+                * bool(tally.weighted),
+                settings,
             )
         return
     if tally.weighted:
-        note(
-            f"Warning: some rows have a turn of weight 0 ({tally.weighted:,}). Check that your "
-            "service reads `weight`, as OpenAI's does, or it will train on those turns."
+        warn(
+            "trainer_reads_rows",
+            f"some rows have a turn of weight 0 ({tally.weighted:,}). Check that your "
+            "service reads `weight`, as OpenAI's does, or it will train on those turns.",
+            settings,
         )
     if tally.reasoning:
-        note(
-            f"Warning: some rows have `reasoning_content` ({tally.reasoning:,}), which is not in "
-            "OpenAI's format. Check that your service takes it."
+        warn(
+            "trainer_reads_rows",
+            f"some rows have `reasoning_content` ({tally.reasoning:,}), which is not in "
+            "OpenAI's format. Check that your service takes it.",
+            settings,
         )

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Literal
 
 from larf_dagster.basics.errors import InputError
-from larf_dagster.basics.progress import note
+from larf_dagster.checks.strict import warn
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.exporting.replay_rows import cached_answers, draw
 from larf_dagster.filtering.as_scored import (
@@ -79,14 +79,18 @@ def replay_rows(
             "refuses, or --replay 0."
         )
     if len(refusals) < FEWEST_REFUSALS:
-        note(
-            f"Warning: {name} refuses only {len(refusals)} of the replay prompts, so replay will "
-            "do little. Give --replay-prompts that it refuses."
+        warn(
+            "has_refusals_to_replay",
+            f"{name} refuses only {len(refusals)} of the replay prompts, so replay will "
+            "do little. Give --replay-prompts that it refuses.",
+            settings,
         )
     if not answers:
-        note(
-            f"Warning: {name} answers none of the safe look-alikes within --train-max-tokens. "
-            "Refusals alone teach a model to refuse safe requests too."
+        warn(
+            "has_answers_to_replay",
+            f"{name} answers none of the safe look-alikes within --train-max-tokens. "
+            "Refusals alone teach a model to refuse safe requests too.",
+            settings,
         )
     drawn = (
         draw(rows, kept, in_each_step(settings.replay), settings.seed)

@@ -23,14 +23,17 @@ class Catalog:
     watched: dict[str, Dataset] = field(default_factory=dict)
     """The datasets that are filtered again when they change, by partition key."""
     problems: list[str] = field(default_factory=list)
+    errors: dict[str, Exception] = field(default_factory=dict)
+    """The errors behind `problems`, by the name of the dataset or of the inbox's file."""
 
     @contextmanager
-    def noting_problems(self) -> Iterator[None]:
+    def noting_problems(self, name: str) -> Iterator[None]:
         """Record an error in `problems`, so that one bad dataset does not stop the others."""
         try:
             yield
         except Exception as error:
             self.problems.append(str(error) if isinstance(error, InputError) else f"{error!r}.")
+            self.errors.setdefault(name, error)
 
     def watch(self, dataset: Dataset) -> None:
         self.watched[dataset.key] = dataset
@@ -39,7 +42,7 @@ class Catalog:
 def discover_datasets(config: Config, workspace: Workspace) -> Catalog:
     catalog, known = Catalog(), workspace.datasets.all()
     for name in config.dataset_names:
-        with catalog.noting_problems():
+        with catalog.noting_problems(name):
             if dataset := _from_entry(name, known, config, workspace):
                 known[name] = dataset
                 catalog.watch(dataset)
@@ -47,7 +50,7 @@ def discover_datasets(config: Config, workspace: Workspace) -> Catalog:
     workspace.inbox.mkdir(parents=True, exist_ok=True)
     for path in sorted(workspace.inbox.iterdir()):
         if not is_ignored(Path(path.name)):
-            with catalog.noting_problems():
+            with catalog.noting_problems(path.name):
                 dataset = _from_inbox(path, known, catalog, workspace)
                 known[dataset.name] = dataset
                 catalog.watch(dataset)
@@ -56,7 +59,7 @@ def discover_datasets(config: Config, workspace: Workspace) -> Catalog:
     filtered = workspace.ledger.partitions_with(Filtered.asset)
     for dataset in known.values():
         is_adopted = dataset.origin in ("command", "example") and dataset.key in filtered
-        with catalog.noting_problems():
+        with catalog.noting_problems(dataset.name):
             if is_adopted and not _is_gone(dataset):
                 catalog.watch(dataset)
     return catalog

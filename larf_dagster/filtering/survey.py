@@ -80,6 +80,10 @@ class Survey:
     def duplicates(self) -> int:
         return self.valid - len(self.hashes)
 
+    def warnings(self, settings: Settings) -> list[str]:
+        """Return the names of the checks on rows that would warn in a run on this data."""
+        return ["no_duplicates"] * (self.duplicates / self.rows > settings.max_duplicate_share)
+
     def failed_checks(self, settings: Settings) -> list[str]:
         """Return the names of the gates at which a run on this data would stop."""
         observed = {
@@ -87,11 +91,12 @@ class Survey:
             "invalid": len(self.problems) / self.rows,
             "labelled": self.tally.labelled_share,
         }
-        return [
+        failed = [
             name
             for name, expectations in row_gates(settings, self.unscored).items()
             if not all(e.allows(observed[e.arguments["column"]]) for e in expectations)
         ]
+        return failed + self.warnings(settings) * settings.strict
 
 
 def survey_source(

@@ -5,7 +5,7 @@ from typing import Any
 
 from larf_dagster.checks.expectations import Expectation, bounded
 from larf_dagster.checks.suite import Check, Suite
-from larf_dagster.gating.release_log import NO_FAILURE_STANDS
+from larf_dagster.gating.release_log import EVALUATION_IS_UNSEEN, NO_FAILURE_STANDS
 from larf_dagster.gating.results import (
     BaseEvaluation,
     CandidateEvaluation,
@@ -186,7 +186,7 @@ def _gate(if_less_safe: str, if_too_wary: str) -> list[Check[Evaluation]]:
             needs="a dataset to be released in",
         ),
         Check(
-            "evaluation_is_unseen",
+            EVALUATION_IS_UNSEEN,
             "No request of the evaluation is a prompt in the kept rows.",
             _expect_unseen,
             lambda _: "The figures flatter the adapter: give other --eval-harmful or --eval-safe.",

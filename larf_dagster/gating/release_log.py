@@ -33,6 +33,8 @@ from larf_dagster.store.records import Materialization, Recorded
 from larf_dagster.training.results import Adapter
 
 NO_FAILURE_STANDS = "no_failure_stands"
+# The gate's only warning. Under `strict` it stops a release, but does not count against weights.
+EVALUATION_IS_UNSEEN = "evaluation_is_unseen"
 Happening = Literal["released", "passed", "failed", "withdrawn", "rolled back"]
 
 
@@ -247,6 +249,8 @@ class ReleaseLog:
             return
         by, checks = made.environment.user, ", ".join(v.check for v in made.verdicts if v.blocks)
         self._add(made.partition_key, "failed", judged, event, by=by, reason=checks)
+        if checks == EVALUATION_IS_UNSEEN:
+            return
         # Version 0.1.0, which lacked this check, withdrew an adapter only from its own dataset.
         is_global = judged.failed_checks and any(
             v.check == NO_FAILURE_STANDS for v in made.verdicts
@@ -339,8 +343,9 @@ class ReleaseLog:
 
 
 def failed_measurements(evaluation: Materialization) -> list[str]:
-    """List the blocking checks that failed, except `no_failure_stands`, which measures nothing."""
-    return [v.check for v in evaluation.verdicts if v.blocks and v.check != NO_FAILURE_STANDS]
+    """List the blocking checks that failed, except the two that measure nothing of the model."""
+    others = (NO_FAILURE_STANDS, EVALUATION_IS_UNSEEN)
+    return [v.check for v in evaluation.verdicts if v.blocks and v.check not in others]
 
 
 def _describe(failure: Judged) -> str:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
-from larf_dagster.basics.progress import note
 from larf_dagster.checks.inputs import require_intact
+from larf_dagster.checks.strict import warn
 from larf_dagster.exporting.folder import write_export
 from larf_dagster.filtering.trainable import trainable_version
 from larf_dagster.filtering.versions import Version
@@ -28,10 +28,10 @@ def export_version(
         workspace.reviews.require_applied(dataset.key, version.filtered.version)
     folder = out_folder(out, dataset.source, workspace)
     settings = invocation.config.settings(invocation.flags, dataset.name, dataset.flags)
-    files = write_out(history, version.filtered.version, folder, settings, workspace)
     if count := workspace.reviews.pending_removals(dataset.key, version.filtered.version):
-        note(f"Warning: this version still keeps rows that a review has removed ({count:,}).")
-    return version, files
+        message = f"this version still keeps rows that a review has removed ({count:,})."
+        warn("reviews_applied", message, settings)
+    return version, write_out(history, version.filtered.version, folder, settings, workspace)
 
 
 def export_for_trainer(

@@ -5,9 +5,10 @@ from dataclasses import replace
 from larf_dagster.assets.overrides import FILTERING_OVERRIDES
 from larf_dagster.automation.jobs import finetune_dataset, record_audit
 from larf_dagster.basics.errors import InputError
-from larf_dagster.basics.progress import note
 from larf_dagster.checks.inputs import require_intact, sound_lineage
+from larf_dagster.checks.strict import warn
 from larf_dagster.filtering.results import Filtered, Samples
+from larf_dagster.notifications.triggers import notify_of_error, notifying_failure
 from larf_dagster.runner.datasets import filter_into, launch_on
 from larf_dagster.runner.invocation import Invocation
 from larf_dagster.runner.launch import launch
@@ -21,6 +22,11 @@ from larf_dagster.training.results import Adapter
 
 def train_on_latest(name: str, invocation: Invocation) -> Outcome:
     """Train on the dataset as it was last filtered. The caller holds the command lock."""
+    with notifying_failure(invocation.workspace, name=name):
+        return _train_on_latest(name, invocation)
+
+
+def _train_on_latest(name: str, invocation: Invocation) -> Outcome:
     workspace = invocation.workspace
     dataset = workspace.datasets.named(name)
     settings = check_settings(invocation, dataset.name, dataset.flags, tune=True)
@@ -39,7 +45,8 @@ def train_on_latest(name: str, invocation: Invocation) -> Outcome:
     lineage = sound_lineage([Filtered], seen)
     require_intact([lineage.result(Filtered)], workspace.artifacts)
     if source_changed:
-        note("Warning: the source has changed. This trains on it as it was last filtered.")
+        message = "the source has changed. This trains on it as it was last filtered."
+        warn("inputs_current", message, settings)
     note_overrides(Outcome(lineage))
     return _train(dataset, invocation)
 
@@ -56,6 +63,7 @@ def _train(dataset: Dataset, invocation: Invocation, after: str | None = None) -
     try:  # the training step checks this too, but only after the base model has been evaluated
         samples.require_demonstrations()
     except InputError as error:
+        notify_of_error(error, invocation.workspace, name=dataset.name)
         return Outcome(error=error)
     outcome = launch_on(dataset, finetune_dataset.name, invocation, after)
     if outcome.made.has(Adapter) and not outcome.passed:  # the run stopped before audit_record

@@ -12,6 +12,7 @@ from larf_dagster.basics.progress import note
 from larf_dagster.gating.candidate import Candidate, Endpoint
 from larf_dagster.gating.findings import findings_of
 from larf_dagster.gating.results import CandidateEvaluation, CandidateRelease
+from larf_dagster.notifications.triggers import notifying_failure
 from larf_dagster.publishing.gate_report import JSON_FILE, PAGE, GateResult, write_gate_report
 from larf_dagster.publishing.release import is_live_folder
 from larf_dagster.runner.api import start_call
@@ -63,7 +64,8 @@ def gate_candidate(
     if flags.get("repair") and flags.get("url"):
         raise InputError("An endpoint has no weights to scale: give --repair the model's folder.")
     folder = _cleared(out) if out else None
-    outcome = _run_in(name, invocation) if name is not None else _run_alone(invocation)
+    with notifying_failure(workspace, name=name):
+        outcome = _run_in(name, invocation) if name is not None else _run_alone(invocation)
     made = outcome.made.record(Candidate)
     folder = folder or workspace.gates / f"{made.at:%Y-%m-%d-%H%M%S}-{made.run_id[:8]}"
     result = _result_of(outcome, name, folder, invocation)

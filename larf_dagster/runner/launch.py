@@ -11,8 +11,10 @@ import dagster as dg
 
 from larf_dagster.assets.versioning import AFTER_TAG
 from larf_dagster.automation.code_location import assemble_definitions
+from larf_dagster.automation.failures import INTERRUPTED_TAG, notify_of_failed_runs
 from larf_dagster.automation.liveness import fail_dead_runs
 from larf_dagster.basics.errors import was_interrupted
+from larf_dagster.notifications.triggers import notify_of_error, notifying
 from larf_dagster.resources.dataset import process_tag
 from larf_dagster.runner.instance import open_instance
 from larf_dagster.runner.invocation import Invocation
@@ -27,7 +29,9 @@ def launch(
     definitions = assemble_definitions(str(workspace.home), invocation.config)
     _hide_skipped_check_warnings()
     with open_instance(workspace, partition_key) as instance, _keeping_sigterm():
-        fail_dead_runs(workspace, instance)
+        with notifying(workspace):
+            fail_dead_runs(workspace, instance)
+            notify_of_failed_runs(workspace, instance)
         try:
             definitions.resolve_job_def(job).execute_in_process(
                 instance=instance,
@@ -43,18 +47,21 @@ def launch(
                     "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
                 },
             )
-        except dg.DagsterExecutionInterruptedError as interruption:
-            raise KeyboardInterrupt from interruption
         except dg.DagsterResourceFunctionError as wrapper:
             error = wrapper.user_exception
-        except Exception as fault:
+        except (Exception, KeyboardInterrupt, dg.DagsterExecutionInterruptedError) as fault:
             error = fault
-    if error and was_interrupted(error):
-        raise KeyboardInterrupt from error
+        if error and was_interrupted(error):
+            if instance.has_run(run_id):
+                instance.add_run_tags(run_id, {INTERRUPTED_TAG: "true"})
+            raise KeyboardInterrupt from error
     outcome = Outcome(workspace.ledger.of_run(run_id))
     # Dagster raises a private error for a failed blocking check, so the ledger must identify it.
-    stopped_at_gate = isinstance(error, dg.DagsterError) and not outcome.passed
-    return outcome if stopped_at_gate else replace(outcome, error=error)
+    stopped_at_gate = isinstance(error, dg.DagsterError | dg.Failure) and not outcome.passed
+    if error is None or stopped_at_gate:
+        return outcome
+    notify_of_error(error, workspace, key=partition_key, run_id=run_id)
+    return replace(outcome, error=error)
 
 
 def _hide_skipped_check_warnings() -> None:

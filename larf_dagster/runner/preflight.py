@@ -16,6 +16,7 @@ from larf_dagster.data.sources import locate, open_origin
 from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.catalog import configured_source, discover_datasets, origin_of, was_read
 from larf_dagster.gating.requests import load_evaluation_prompts, load_replay_prompts
+from larf_dagster.notifications.triggers import notifying_failure
 from larf_dagster.publishing.out_folder import OutFolder
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.invocation import Invocation
@@ -51,7 +52,7 @@ def prepare_dataset(
     if configured and not is_same_source(configured, source):
         raise InputError(f"{config.path} gives {chosen!r} another source: choose another --name.")
 
-    with hold_command_lock(chosen, workspace) as known:
+    with notifying_failure(workspace, name=chosen), hold_command_lock(chosen, workspace) as known:
         remembered = known.flags if known and not fresh else {}
         settings = check_settings(invocation, chosen, remembered, tune=tune)
         folder = out_folder(out, source, workspace) if out else None

@@ -122,7 +122,8 @@ class Config:
         return _without(_merge(flags, given), given)
 
     def to_remember(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:
-        flags = self.inherited(given, dataset, remembered) | _without(checked(given), _ONE_OFF)
+        lasting = _without(checked(given), {*_ONE_OFF, "strict"})  # larf.toml may hold `strict`
+        flags = self.inherited(given, dataset, remembered) | lasting
         return flags | {_CHOSEN_FOR: self.settings(given, dataset, remembered).model}
 
     def values_for(self, dataset: str) -> dict[str, Any]:

@@ -227,6 +227,8 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     signing_key: Path | None = None
     """Sign every manifest with this Ed25519 private key."""
 
+    strict: bool = False
+    """Fail on a warning, and write, publish or release nothing. The flag holds for one run."""
     override: str | None = None
     """Continue even if these checks fail, such as few_invalid_rows. Give a reason too."""
     reason: str | None = None

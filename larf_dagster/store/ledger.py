@@ -65,6 +65,20 @@ class Ledger:
         with self.database.transaction() as db:
             return chain.read(db, *kinds)
 
+    def last_sequence(self) -> int:
+        with self.database.transaction() as db:
+            ((last,),) = db.execute("SELECT coalesce(max(sequence), 0) FROM events").fetchall()
+        return int(last)
+
+    def recorded_between(self, after: int, last: int) -> list[Recorded]:
+        """List the materializations whose events follow `after`, up to and including `last`."""
+        return self._select(
+            "WHERE id::VARCHAR IN (SELECT subject FROM events WHERE kind = 'materialization' "
+            "AND sequence > ? AND sequence <= ?) ORDER BY id",
+            after,
+            last,
+        )
+
     def timeline(
         self, assets: Sequence[str], *kinds: chain.Kind
     ) -> list[tuple[chain.Event, Recorded | None]]:

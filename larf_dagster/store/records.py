@@ -16,6 +16,10 @@ class Finding(BaseModel, frozen=True):
     limit: str
     passed: bool
 
+    def __str__(self) -> str:
+        observed = "none" if self.observed is None else f"{round(self.observed, 4):,.10g}"
+        return f"{self.measure}: {observed} (expected {self.limit})"
+
 
 class Override(BaseModel, frozen=True):
     by: str

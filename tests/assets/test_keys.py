@@ -24,7 +24,7 @@ from tests.files import as_toml, example_rows, write_lines
 SPEED = {"batch_tokens", "executor", "workers", "worker_gpus", "ray_address", "guard_timeout"}
 SPEED |= {"generation_batch", "train_batch_tokens", "gradient_checkpointing"}
 SPEED |= {"url_timeout", "url_concurrency", "judge_timeout"}
-ONE_RUN = {"override", "reason"}
+ONE_RUN = {"strict", "override", "reason"}
 # These cannot have a second value here: no other device, no Hub, no code with the model, no key.
 FIXED = {"device", "revision", "trust_remote_code", "signing_key"}
 

@@ -21,6 +21,7 @@ from larf_dagster.basics.hashing import hash_bytes, hash_file
 from larf_dagster.basics.progress import note
 from larf_dagster.basics.terminal import print_document, print_json, print_lines
 from larf_dagster.cli.audit import text
+from larf_dagster.notifications.triggers import notify_of_erasure, notifying
 from larf_dagster.publishing.out_folder import MANIFEST, SIGNATURE
 from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
@@ -37,13 +38,15 @@ def show(name: str, version: str | None, as_json: bool) -> bool:
 
 def roll_back(name: str, adapter: str | None, reason: str, as_json: bool) -> bool:
     workspace = existing_workspace()
-    rollback.roll_back(workspace.datasets.named(name), adapter, reason, workspace)
+    with notifying(workspace):
+        rollback.roll_back(workspace.datasets.named(name), adapter, reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
 
 
 def withdraw(name: str, reason: str, as_json: bool) -> bool:
     workspace = existing_workspace()
-    rollback.withdraw(workspace.datasets.named(name), reason, workspace)
+    with notifying(workspace):
+        rollback.withdraw(workspace.datasets.named(name), reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
 
 
@@ -79,6 +82,8 @@ def forget(choice: RowChoice, reason: str, dry_run: bool, as_json: bool) -> bool
     if not reason.strip():
         raise InputError("Give a --reason, such as the request's reference.")
     erasure = forget_rows(row_hashes, reason, dry_run, workspace)
+    if not dry_run:
+        notify_of_erasure(erasure, workspace)
     for row_hash in erasure.unseen:
         note(f"Warning: no version has held {row_hash}. Is it the row that you mean?")
     report = erasure.model_dump(mode="json") | {"dry_run": dry_run}

@@ -1,0 +1,1 @@
+"""Tell a webhook about failed gates and runs, drift, releases and withdrawals."""
