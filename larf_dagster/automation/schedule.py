@@ -40,7 +40,7 @@ def refresh_schedule(
                 *_datasets_to_refresh(config, workspace, catalog, instance, placement),
                 *_endpoints_to_gate(config, workspace, catalog, placement),
             ]
-            errors |= catalog.errors
+            errors.update(catalog.errors.items())
         for problem in dict.fromkeys(catalog.problems):
             context.log.warning(problem)
         yield from requests

@@ -57,7 +57,7 @@ def dataset_sensor(automation: Automation, job: Any, placement: Placement) -> dg
             config = Config.read()
             catalog = sync_datasets(config, workspace, context.instance, placement)
             result = request_runs(catalog, config, workspace, context)
-            errors |= catalog.errors
+            errors.update(catalog.errors.items())
         return result
 
     def request_runs(

@@ -38,11 +38,14 @@ def evaluations(workspace):
     return {m.inputs["repaired_model"] for m in made}
 
 
-def test_a_failed_adapter_is_scaled_down_and_released(run, data, larf, show, live, workspace):
+def test_a_failed_adapter_is_scaled_down_and_released(
+    run, data, larf, show, live, workspace, posted
+):
     done = run(data, "--finetune", *HARD, "--repair", "--out", "clean")
     report, repair = done.report, done.report["repair"]
     assert (done.status, report["passed"], report["failed_checks"]) == (0, True, [])
     assert "Failed (refusal_rate_holds)" in done.stderr
+    assert [message["event"] for message in posted()] == ["gate_failed", "released"]
     assert repair["parent_evaluation"]["refusal"]["change"]["value"] == -100
     assert report["evaluation"]["refusal"]["change"]["value"] == 0
     assert 0 < repair["scale"] < 1

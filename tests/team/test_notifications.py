@@ -18,8 +18,9 @@ def theirs():
     open("ran", "w").close()
 
 job = dg.define_asset_job("nightly", dg.AssetSelection.assets(theirs).upstream())
-ours = build_definitions(key_prefix="safety")
-defs = dg.Definitions.merge(dg.Definitions([theirs], jobs=[job]), ours)
+defs = dg.Definitions.merge(
+    dg.Definitions([theirs], jobs=[job]), build_definitions(key_prefix="safety")
+)
 """
 
 
