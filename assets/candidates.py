@@ -60,7 +60,12 @@ def candidate_model(run: Run) -> Recipe[Candidate]:
     bases = choose_bases(source, asked, of_dataset, run.settings, models.find)
     is_remote = isinstance(source, Endpoint) and isinstance(bases.compared_with, Endpoint)
     candidate = describe_candidate(source, bases, data, None if is_remote else models.opener())
-    return Recipe(candidate.model_dump(mode="json"), lambda: candidate, pinned=_pinned(candidate))
+    return Recipe(
+        candidate.model_dump(mode="json"),
+        lambda: candidate,
+        pinned=_pinned(candidate),
+        exceptions=data.run.exceptions if data and data.run else (),
+    )
 
 
 @versioned_asset(

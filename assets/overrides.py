@@ -3,15 +3,9 @@
 from collections.abc import Sequence
 
 from larf_dagster.basics.errors import InputError
-from larf_dagster.gating.release_log import NO_FAILURE_STANDS
-from larf_dagster.settings.fields import Settings
-from larf_dagster.store.environment import user
+from larf_dagster.basics.people import actor
+from larf_dagster.settings.fields import OVERRIDABLE, Settings
 from larf_dagster.store.records import Override, Verdict
-
-# These are matters of judgment. Overriding another would pass an unscored row, or hide a
-# measurement of the adapter's safety.
-FILTERING_OVERRIDES = ("few_invalid_rows", "refusal_signal", "references_separate")
-OVERRIDABLE = (*FILTERING_OVERRIDES, NO_FAILURE_STANDS)
 
 
 def overridden_checks(settings: Settings) -> set[str]:
@@ -26,8 +20,9 @@ def with_overrides(verdicts: Sequence[Verdict], settings: Settings) -> tuple[Ver
     The override is stored in the verdict, so a later run that checks again does not inherit it.
     """
     checks = overridden_checks(settings)
+    override = Override(**actor(settings.approver), reason=str(settings.reason))
     return tuple(
-        verdict.model_copy(update={"override": Override(by=user(), reason=str(settings.reason))})
+        verdict.model_copy(update={"override": override})
         if verdict.blocks and verdict.check in checks
         else verdict
         for verdict in verdicts

@@ -10,6 +10,7 @@ from larf_dagster.audit.describe import manifest_of
 from larf_dagster.audit.signing import key_id, manifest_attachments
 from larf_dagster.basics.errors import GateError, InputError
 from larf_dagster.basics.files import point_link
+from larf_dagster.checks.policy import require_within_policy
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.gating.evaluation_set import read_gate_requests
 from larf_dagster.gating.exceptions import require_set_aside, with_exceptions
@@ -47,8 +48,14 @@ def as_verdict_on(
     """Make an evaluation answer for earlier failures, and withdraw the weights if they fail."""
     return replace(
         recipe,
-        annotate=lambda result: with_exceptions(
-            result, subject, requests.version, run.run_settings, run.partition_key, run.workspace
+        annotate=lambda result, exceptions: with_exceptions(
+            result,
+            exceptions,
+            subject,
+            requests.version,
+            run.run_settings,
+            run.partition_key,
+            run.workspace,
         ),
         on_failure=lambda failed: withdraw_failed(subject.weights, failed, run.workspace),
     )
@@ -69,7 +76,9 @@ def require_passes_now(run: Run, evaluated: Recorded, subject: Subject) -> None:
 
 
 def require_data_in_order(run: Run, evaluated: Recorded) -> None:
-    """Raise if a row that the model was trained on has since been erased or removed by review."""
+    """Raise if the model's data breaks the policy, or has a row since erased or removed."""
+    lineage = run.history().lineage(evaluated)
+    require_within_policy(lineage.values(), run.run_settings.config.policy)
     version = evaluated.input_version(Filtered)
     require_releasable_data(version, run.workspace.ledger)
     run.workspace.reviews.require_applied(run.partition_key, version)

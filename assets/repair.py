@@ -1,5 +1,6 @@
 """The assets that scale down a model which failed the gate, and put the result to the gate."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from functools import partial
 
@@ -45,6 +46,7 @@ from larf_dagster.safety.gate import Limits
 from larf_dagster.safety.repair import Trial, best_of, search, stages_of
 from larf_dagster.safety.requests import repair_requests
 from larf_dagster.safety.requests.kinds import SYSTEM_PROMPT
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.records import Recorded
 from larf_dagster.training.results import Adapter
 
@@ -109,7 +111,7 @@ def repaired_model(run: Run, evaluation_set: EvaluationSet) -> Recipe[Repaired]:
         repair,
         needs_model=True,
         pinned={parent.asset: parent.version, **data},
-        annotate=lambda repaired: repaired.stored_in(artifacts),
+        annotate=lambda repaired, _exceptions: repaired.stored_in(artifacts),
     )
 
 
@@ -131,8 +133,10 @@ def repaired_evaluation(
     # What let the original be repaired despite an earlier failure is an exception here too.
     inherited = tuple(e for e in failure.result_as(Evaluation).exceptions if e.failure)
 
-    def with_exceptions(evaluation: RepairedEvaluation) -> RepairedEvaluation:
-        own = recipe.annotate(evaluation)
+    def with_exceptions(
+        evaluation: RepairedEvaluation, to_policy: Sequence[GateException]
+    ) -> RepairedEvaluation:
+        own = recipe.annotate(evaluation, to_policy)
         return own.model_copy(update={"exceptions": (*own.exceptions, *inherited)})
 
     return replace(

@@ -8,15 +8,18 @@ from larf_dagster.assets.overrides import with_overrides
 from larf_dagster.audit.history import History
 from larf_dagster.audit.publication import attachments_of
 from larf_dagster.basics.hashing import hash_value
+from larf_dagster.basics.people import user
 from larf_dagster.checks.inputs import require_intact, sound_lineage
+from larf_dagster.checks.policy import exceptions_behind, require_within_policy
 from larf_dagster.checks.suite import Suite
 from larf_dagster.checks.validation import validate
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.publishing.out_folder import Attachments
 from larf_dagster.resources.model import Models
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.settings.config import RunSettings
 from larf_dagster.settings.fields import SETTINGS_OF_ASSET, Settings
-from larf_dagster.store.environment import packages, user
+from larf_dagster.store.environment import packages
 from larf_dagster.store.lineage import Lineage
 from larf_dagster.store.records import Environment, Materialization
 from larf_dagster.store.results import R, Result
@@ -54,9 +57,8 @@ class Run:
         }
         if used and run_settings.dataset:
             flags = datasets.get(self.partition_key).flags
-            if (
-                updated := run_settings.config.to_remember(used, run_settings.dataset, flags)
-            ) != flags:
+            name, exceptions = run_settings.dataset, run_settings.exceptions
+            if (updated := run_settings.config.to_remember(used, name, flags, exceptions)) != flags:
                 datasets.remember(self.partition_key, updated)
 
     def history(self) -> History:
@@ -78,10 +80,13 @@ class Recipe(Generic[R]):
     """Whether `compute` may load weights, and must therefore hold the model lock."""
     pinned: Mapping[str, str] = field(default_factory=dict)
     """The version of each pinned input, by asset name. It need not be that asset's latest."""
+    exceptions: Sequence[GateException] = ()
+    """Exceptions to the policy that were made outside any step, such as in a call of `protect`."""
     shared_with: "Step | None" = None
     """Another step that does the same work, and whose results serve this one too."""
-    annotate: Callable[[R], R] = lambda result: result
-    """Adds what the ledger knows now to a result, new or reused, before it is checked."""
+    annotate: Callable[[R, Sequence[GateException]], R] = lambda result, _exceptions: result
+    """Adds what the ledger knows now, and the exceptions to the policy, to a result before it is
+    checked, whether it is new or reused."""
     on_pass: Callable[[R], None] = lambda _result: None
     """Publishes a result, new or reused, after it has been checked and recorded."""
     on_failure: Callable[[Materialization], None] = lambda _failed: None
@@ -124,13 +129,13 @@ class Step:
         workspace, settings, inputs = run.workspace, run.settings, self.inputs(run)
         require_intact(inputs, workspace.artifacts)
         recipe = self.body(run, *inputs)
-        key = self.key(recipe)
+        key, exceptions = self.key(recipe), self._exceptions(run, recipe)
 
         earlier, stored = self._look_up(key, workspace)
         if stored is None and recipe.needs_model:
             run.models.acquire_model_lock()
             earlier, stored = self._look_up(key, workspace)  # the run before may have made it
-        result = recipe.annotate(stored or recipe.compute())
+        result = recipe.annotate(stored or recipe.compute(), exceptions)
 
         known = earlier.verdicts if earlier else ()
         verdicts = validate(self.suite, result, settings, workspace.artifacts, known)
@@ -145,7 +150,9 @@ class Step:
             settings=settings.model_dump(mode="json"),
             result=result.model_dump(mode="json"),
             verdicts=with_overrides(verdicts, settings),
-            environment=Environment(user=user(), packages=packages()),
+            environment=Environment(
+                user=user(), packages=packages(), approver=settings.approver, exceptions=exceptions
+            ),
         )
         if not made.passed:
             recipe.on_failure(made)
@@ -154,6 +161,17 @@ class Step:
         if made.passed:
             recipe.on_pass(result)
         return made, result
+
+    def _exceptions(self, run: Run, recipe: Recipe[Any]) -> tuple[GateException, ...]:
+        """Return the exceptions to the policy behind this step. Raise if an input lacks one."""
+        lineage = sound_lineage(self.input_types, run.seen)
+        require_within_policy(lineage.values(), run.run_settings.config.policy)
+        inputs = [lineage[name] for name in self.upstream]
+        for asset, version in recipe.pinned.items():
+            records = run.workspace.ledger.history(run.partition_key, asset)
+            inputs += [made for made in records if made.version == version][-1:]
+        found = exceptions_behind(self.name, run.run_settings.exceptions, inputs)
+        return (*found, *recipe.exceptions)
 
     def _look_up(
         self, key: str, workspace: Workspace

@@ -26,6 +26,8 @@ class LarfArgs(BaseModel):
     larf_home: str | None = None
     larf_replay: float | Literal["auto"] | None = None
     larf_replay_prompts: str | None = None
+    larf_reason: str | None = None
+    larf_approver: str | None = None
 
 
 class LarfPlugin(BasePlugin):  # type: ignore[misc]

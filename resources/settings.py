@@ -53,6 +53,7 @@ class SettingsResource(_Launchpad):
                 enter_configured(key, config, workspace)
             dataset = workspace.datasets.get(key)
             settings = RunSettings(config, dataset.name, dataset.flags, given)
+        settings.require_approved()
         if context.log and settings.inherited:
             context.log.info(describe_inherited(settings.inherited))
         if key != SCAN_PARTITION or settings.effective.candidate:

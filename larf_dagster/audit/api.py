@@ -1,6 +1,6 @@
 """`larf audit`'s look-ups, for notebooks and scripts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from larf_dagster.audit import lookups
 from larf_dagster.audit.dossier import dossier_of
 from larf_dagster.audit.rows import trace_rows
 from larf_dagster.basics.files import StrPath
+from larf_dagster.data.column_match import ColumnValue
 from larf_dagster.store.workspace import Workspace
 
 WhichVersion = str | int | None
@@ -47,17 +48,19 @@ class Audit:
         dataset: str | None = None,
         positions: Sequence[int] = (),
         version: WhichVersion = None,
+        where: Mapping[str, object] | None = None,
     ) -> dict[str, Any]:
         """Give every decision on some rows, and every adapter that was trained on them.
 
-        Name the rows by their hashes, by a `file` of their records, or by their `positions` in a
-        `version` of a `dataset`.
+        Name the rows by their hashes, by a `file` of their records, by their `positions` in a
+        `version` of a `dataset`, or by a column's value, as in `where={"customer_id": 42}`.
         """
         workspace, places = self._workspace, list(map(int, positions))  # they may be NumPy's
-        chosen = lookups.choose_rows(
-            hashes, _path(file), dataset, places, _text(version), workspace
+        conditions = [ColumnValue.of(*pair) for pair in (where or {}).items()]
+        chosen, matched = lookups.choose_rows(
+            hashes, _path(file), dataset, places, _text(version), conditions, workspace
         )
-        return trace_rows(chosen, workspace).model_dump(mode="json")
+        return trace_rows(chosen, workspace).model_dump(mode="json") | {"matched": matched}
 
     def verify(
         self,

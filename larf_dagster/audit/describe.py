@@ -74,7 +74,7 @@ def manifest_of(
     return Manifest(
         dataset=history.dataset.name,
         version=subject.version,
-        exceptions=top.result.get("exceptions", []),
+        exceptions=top.result.get("exceptions") or list(top.environment.exceptions),
         files=hash_entries(folder) if folder else _files(subject),
         data=_data(lineage, history.find(data_version).number),
         model=_model(lineage.result(Model)),
@@ -104,7 +104,8 @@ def _steps(
             recorded_at=made.at,
             computed_in=computed.run_id,
             computed_at=computed.at,
-            environment=computed.environment,
+            # That run may have been another dataset's, whose exceptions do not belong here.
+            environment=computed.environment.model_copy(update={"exceptions": ()}),
             settings={k: v for k, v in made.settings.items() if settings.get(k) != v},
             checks=list(made.verdicts),
         )

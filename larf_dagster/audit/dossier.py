@@ -1,18 +1,21 @@
 """All that the audit says about one version: its manifests, and what has happened since."""
 
 from datetime import datetime
+from operator import not_
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from larf_dagster.audit.before_review import FilterDecision, decisions_before
 from larf_dagster.audit.describe import adapter_manifest, version_manifest
 from larf_dagster.audit.history import History
 from larf_dagster.audit.manifest import Manifest
+from larf_dagster.basics.people import describe_actor
+from larf_dagster.checks.policy import distinct
 from larf_dagster.filtering.versions import Version
 from larf_dagster.gating.candidate import Kind
 from larf_dagster.gating.release_log import ReleaseEvent
-from larf_dagster.gating.results import GateException
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.records import Recorded
 
 Status = Literal[
@@ -42,12 +45,17 @@ class Deletion(BaseModel, frozen=True):
     reason: str
     finished: bool
     """False while stored copies of the row may remain."""
+    approver: str | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def who(self) -> str:
+        return describe_actor(self.by, self.approver)
 
     def __str__(self) -> str:
         done = "erased" if self.finished else "barred, but not yet erased,"
         when = f"{self.at:%Y-%m-%d %H:%M} UTC"
         return (
-            f"row {self.row_hash[:12]} ({self.status}) {done} by {self.by}, {when}: {self.reason}"
+            f"row {self.row_hash[:12]} ({self.status}) {done} by {self.who}, {when}: {self.reason}"
         )
 
 
@@ -65,6 +73,8 @@ class Dossier(BaseModel, frozen=True):
     deletions: list[Deletion] = []
     before_review: dict[str, FilterDecision] = {}
     """What the filter had decided on each of the version's reviewed rows, by the row's hash."""
+    data_exceptions: tuple[GateException, ...] = Field(default=(), exclude_if=not_)
+    """The exceptions to the policy under which any run has made this version."""
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -72,7 +82,7 @@ class Dossier(BaseModel, frozen=True):
 
     @property
     def exceptions(self) -> list[tuple[str, GateException]]:
-        """The safety gate's exceptions for the live adapter and for this version's adapters.
+        """The exceptions for the live adapter and for this version's adapters.
 
         Each is paired with its adapter's version. The live adapter's come first.
         """
@@ -111,6 +121,9 @@ def dossier_of(history: History, version: Version) -> Dossier:
         releases=history.release_log.events(history.dataset.key),
         deletions=_deletions(history, version.filtered.version),
         before_review=decisions_before(version.filtered.reviews, history),
+        data_exceptions=distinct(
+            e for made in history.passes(version) for e in made.environment.exceptions
+        ),
     )
 
 
@@ -150,6 +163,7 @@ def _deletions(history: History, version: str) -> list[Deletion]:
             status=status,
             trained=[adapter for adapter, used in uses.items() if used.get(row) == "trained"],
             by=first_request[row].details["by"],
+            approver=first_request[row].details.get("approver"),
             at=first_request[row].at,
             reason=first_request[row].details["reason"],
             finished=row not in unfinished,

@@ -22,7 +22,6 @@ from larf_dagster.publishing.outbox import copies_of
 from larf_dagster.settings.fields import ReadingSettings
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.caches import erase_verdicts
-from larf_dagster.store.environment import user
 from larf_dagster.store.records import Recorded
 from larf_dagster.store.workspace import Workspace
 
@@ -57,7 +56,7 @@ def forget_rows(
     if not dry_run:  # before waiting, so that nobody is offered the rows or stores them again
         for link in unpublished.values():
             link.unlink(missing_ok=True)
-        ledger.record_event("barred", "", {"rows": rows, "by": user(), "reason": reason})
+        ledger.record_event("barred", "", {"rows": rows, **workspace.actor, "reason": reason})
     started = time.time()
     with workspace.no_runs():
         inventory = take_inventory(workspace)
@@ -91,7 +90,11 @@ def forget_rows(
         if not dry_run:
             # `erasing` tells verification why these files may be gone. Only `erased`, which comes
             # after the last of them has gone, lets anything be filtered, trained or exported again.
-            details = {"artifacts": [f.model_dump() for f in holders], "rows": rows, "by": user()}
+            details = {
+                "artifacts": [f.model_dump() for f in holders],
+                "rows": rows,
+                **workspace.actor,
+            }
             ledger.record_event("erasing", "", details)
             for path in (*unpublished.values(), *paths):
                 if os.path.lexists(path):

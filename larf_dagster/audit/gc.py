@@ -12,7 +12,6 @@ from larf_dagster.basics.errors import InputError, is_disk_full
 from larf_dagster.basics.files import remove, remove_atomically, size_of
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.datasets import SCAN_PARTITION
-from larf_dagster.store.environment import user
 from larf_dagster.store.records import Recorded
 from larf_dagster.store.workspace import Workspace
 
@@ -81,7 +80,7 @@ def _free(artifacts: Sequence[Artifact], workspace: Workspace) -> None:
     If there is no room for the record, deletion comes first. Empty marks, which need no room, then
     tell `larf audit verify` and the next `larf gc` why the files are gone.
     """
-    details = {"artifacts": [artifact.model_dump() for artifact in artifacts], "by": user()}
+    details = {"artifacts": [artifact.model_dump() for artifact in artifacts], **workspace.actor}
     try:
         workspace.ledger.record_event("freed", "", details)
     except Exception as error:

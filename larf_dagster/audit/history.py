@@ -62,8 +62,11 @@ class History:
         return next((e for e in evaluations if inputs.items() <= e.inputs.items()), None)
 
     def first_pass(self, version: Version) -> Recorded:
-        passes = (made for made in self._of(Filtered) if made.passed)
-        return next(made for made in passes if made.version == version.filtered.version)
+        return self.passes(version)[0]
+
+    def passes(self, version: Version) -> list[Recorded]:
+        """List the record of each run in which this version passed."""
+        return [m for m in self._of(Filtered) if m.passed and m.version == version.filtered.version]
 
     def versions_before(self, time: datetime) -> list[Version]:
         """List the versions as they stood before this time. The last was the latest then."""

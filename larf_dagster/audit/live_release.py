@@ -6,6 +6,7 @@ from pathlib import Path
 
 from larf_dagster.audit.history import History
 from larf_dagster.basics.errors import GateError
+from larf_dagster.checks.policy import breaches_in
 from larf_dagster.gating.candidate import Kind
 from larf_dagster.gating.exceptions import require_set_aside
 from larf_dagster.gating.release_log import Published, failed_measurements
@@ -84,9 +85,12 @@ def shortfalls(release: Published, history: History) -> Iterator[str]:
     """Yield each reason to refuse an earlier release now that a person may set aside."""
     evaluation, dataset = release.evaluation, history.dataset
     declared = {exception.setting for exception in evaluation.result.exceptions}
-    configured = RunSettings(Config.read(), dataset.name).configured
+    config = Config.read()
+    breaches = breaches_in(history.lineage(evaluation.made).values(), config.policy)
+    yield from (f"{breach}." for breach in breaches.values())
+    configured = RunSettings(config, dataset.name).configured
     for name, description in laxer_settings(evaluation.made.settings, configured).items():
-        if name not in declared:
+        if name not in declared and name not in breaches:
             yield f"In its evaluation, {description}."
     if count := history.workspace.reviews.pending_removals(dataset.key, release.data_version):
         yield f"Its data kept rows that a review has removed since ({count:,})."

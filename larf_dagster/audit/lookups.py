@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from larf_dagster.audit import rows
+from larf_dagster.audit.column_search import hashes_where
 from larf_dagster.audit.diff import Diff, diff_versions
 from larf_dagster.audit.dossier import Dossier
 from larf_dagster.audit.findings import Findings
@@ -12,14 +13,16 @@ from larf_dagster.audit.history import History
 from larf_dagster.audit.verify import verify_against_ledger, verify_workspace
 from larf_dagster.audit.verify_folder import verify_folder
 from larf_dagster.basics.errors import InputError
+from larf_dagster.basics.people import declared_approver
 from larf_dagster.basics.progress import note
+from larf_dagster.data.column_match import ColumnValue
 from larf_dagster.settings.config import load_settings
 from larf_dagster.store.workspace import Workspace
 
 
-def existing_workspace(home: Path | None = None) -> Workspace:
+def existing_workspace(home: Path | None = None, approver: str | None = None) -> Workspace:
     """Open an existing workspace. Creating an empty one would make every check pass."""
-    if not (workspace := Workspace(home)).database.path.exists():
+    if not (workspace := Workspace(home, declared_approver(approver))).database.path.exists():
         raise InputError(f"There is no workspace at {workspace.home}: set LARF_HOME.")
     return workspace
 
@@ -33,6 +36,7 @@ def lineage_report(dossier: Dossier) -> dict[str, Any]:
     return {
         **fields["manifest"],
         "exceptions": [{"adapter": a, **e.model_dump(mode="json")} for a, e in dossier.exceptions],
+        "data_exceptions": [e.model_dump(mode="json") for e in dossier.data_exceptions],
         "adapters": [a | {"status": dossier.statuses[a["version"]]} for a in fields["adapters"]],
         "not_run": dossier.not_run,
         **{key: fields[key] for key in ("live", "releases", "deletions")},
@@ -79,10 +83,12 @@ def choose_rows(
     dataset: str | None,
     positions: Sequence[int],
     version: str | None,
+    where: Sequence[ColumnValue],
     workspace: Workspace,
     *,
     to_erase: bool = False,
-) -> list[str]:
+) -> tuple[list[str], int | None]:
+    """Return the hashes of the named rows and, with `where`, the number of rows that it matched."""
     if (positions and not dataset) or (version and not positions):
         raise InputError("Give --position with --dataset, and --version only with both.")
     chosen = [rows.hash_from_prefix(text, workspace) for text in hashes]
@@ -98,9 +104,17 @@ def choose_rows(
             chosen.append(rows.hash_at(history, version, position, workspace))
     if file:
         chosen += rows.hashes_in(file, load_settings({}, dataset or "", flags), workspace)
+    matched = None
+    if where:
+        known = workspace.datasets.all()
+        searched = [known[dataset]] if dataset else list(known.values())
+        found, matched = hashes_where(where, searched, workspace)
+        chosen += found
     if not chosen:
-        raise InputError("Name a row: by its hash, with --file, or with --dataset and --position.")
-    return chosen
+        raise InputError(
+            "Name a row: by its hash, with --file or --where, or with --dataset and --position."
+        )
+    return chosen, matched
 
 
 def verify(

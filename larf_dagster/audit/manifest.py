@@ -14,11 +14,11 @@ from larf_dagster.basics.hashing import hash_value
 from larf_dagster.filtering.results import SecondOpinion
 from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Kind, Repaired
 from larf_dagster.gating.repair import Repair
-from larf_dagster.gating.results import GateException
 from larf_dagster.method.scan import Scan
 from larf_dagster.method.screen import Calibration
 from larf_dagster.publishing.out_folder import MANIFEST_FORMAT
 from larf_dagster.safety.intervals import Comparison
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.records import Environment, EventPosition, Verdict
 from larf_dagster.store.reviews import Review
 from larf_dagster.training.observed import KnownBy, TrainingRun
@@ -119,6 +119,8 @@ class ExportRecord(_Record):
     """The positions in train.jsonl, counted from 0, of the base model's refusals."""
     answer_rows: list[int]
     """The positions in train.jsonl, counted from 0, of its answers to safe look-alikes."""
+    exceptions: list[GateException] = Field(default=[], exclude_if=not_)
+    """The exceptions to the policy that this export's replay needed. Left out if there are none."""
 
 
 class CandidateRecord(_Record):
@@ -189,7 +191,7 @@ class Manifest(_Record):
     version: str
     """The adapter's version if this manifest is of an adapter, and otherwise the data's."""
     exceptions: list[GateException] = Field(default=[], exclude_if=not_)
-    """The exceptions to the safety gate, with who allowed them. Left out if there are none."""
+    """The exceptions to the policy and the safety gate, with who allowed them. Left out if none."""
     files: dict[str, str]
     """The SHA-256 of each file in the manifest's folder."""
     data: DataRecord

@@ -9,15 +9,15 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.files import point_link
 from larf_dagster.gating.exceptions import not_set_aside
 from larf_dagster.gating.release_log import Published
-from larf_dagster.gating.results import GateException
+from larf_dagster.settings.approvals import GateException, require_signature
+from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import Dataset
-from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
 
 
 def withdraw(dataset: Dataset, reason: str, workspace: Workspace) -> None:
     """Withdraw the live adapter. Releasing its weights here again takes a person's decision."""
-    details = _signed(reason)
+    details = _signed(reason, workspace)
     with workspace.dataset_lock(dataset.key).held("a run of this dataset"):
         history = History(dataset, workspace)
         if not (history.live or history.release_log.live(dataset.key)):
@@ -28,7 +28,7 @@ def withdraw(dataset: Dataset, reason: str, workspace: Workspace) -> None:
 
 def roll_back(dataset: Dataset, wanted: str | None, reason: str, workspace: Workspace) -> None:
     """Make an adapter that was released earlier the live one again, if it could be released now."""
-    details = _signed(reason)
+    details = _signed(reason, workspace)
     with workspace.dataset_lock(dataset.key).held("a run of this dataset"):
         history = History(dataset, workspace)
         target = _named(history, wanted) if wanted else _previous(history)
@@ -37,15 +37,17 @@ def roll_back(dataset: Dataset, wanted: str | None, reason: str, workspace: Work
             GateException(what=what, at=datetime.now(UTC), **details).model_dump(mode="json")
             for what in shortfalls(target, history)
         ]
+        if exceptions and Config.read().policy.exists:
+            require_signature(exceptions[0]["what"].rstrip("."), reason, workspace.approver)
         recorded = {**details, "folder": target.folder.sha256, "exceptions": exceptions}
         workspace.ledger.record_event("rolled_back", dataset.key, recorded)
         point_link(workspace.release_link(dataset.key), workspace.artifacts.path(target.folder))
 
 
-def _signed(reason: str) -> dict[str, Any]:
+def _signed(reason: str, workspace: Workspace) -> dict[str, Any]:
     if not reason.strip():
         raise InputError("Give a --reason, which the audit will show.")
-    return {"by": user(), "reason": reason.strip()}
+    return {**workspace.actor, "reason": reason.strip()}
 
 
 def _named(history: History, wanted: str) -> Published:

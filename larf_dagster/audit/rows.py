@@ -1,13 +1,13 @@
 """Find rows by hash, position or content, and say all that happened to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, not_
 from pathlib import Path
 
 import pyarrow as pa
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from larf_dagster.audit.dossier import Status, status_of
 from larf_dagster.audit.history import History
@@ -36,6 +36,7 @@ class RowDecision(BaseModel):
     run_id: str
     user: str
     """The user whose run first made this version."""
+    approver: str | None = Field(default=None, exclude_if=not_)
 
 
 class Use(BaseModel):
@@ -109,10 +110,15 @@ def hashes_in(path: Path, settings: ReadingSettings, workspace: Workspace) -> li
             where = f"{path}, {describe_position(position, row.line)}"
             note(f"Warning: {where} is matched byte for byte: {row.problem}.")
     hashes = [row.hash for row in rows]
+    return hashes + once_used(known - {*hashes}, workspace)
+
+
+def once_used(hashes: Collection[str], workspace: Workspace) -> list[str]:
+    """Return those of these hashes that some version has given to a valid row."""
     with workspace.database.transaction() as db:
-        db.register("earlier", pa.table({"row_hash": pa.array(known - {*hashes}, pa.string())}))
+        db.register("earlier", pa.table({"row_hash": pa.array(hashes, pa.string())}))
         query = "FROM earlier SEMI JOIN (FROM decisions WHERE status <> 'invalid') USING (row_hash)"
-        return hashes + sorted(row_hash for (row_hash,) in db.execute(query).fetchall())
+        return sorted(row_hash for (row_hash,) in db.execute(query).fetchall())
 
 
 def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:
@@ -132,7 +138,13 @@ def trace_rows(row_hashes: Sequence[str], workspace: Workspace) -> RowReport:
     for (name, version), group in groupby(found, itemgetter("dataset", "version")):
         made = histories[name].first_pass(histories[name].find(version))
         decisions += [
-            RowDecision(**d, run_id=made.run_id, user=made.environment.user) for d in group
+            RowDecision(
+                **d,
+                run_id=made.run_id,
+                user=made.environment.user,
+                approver=made.environment.approver,
+            )
+            for d in group
         ]
         uses += _uses(histories[name], version, wanted)
         uses += _ungated_uses(histories[name], version, wanted)

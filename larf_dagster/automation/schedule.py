@@ -42,9 +42,9 @@ def refresh_schedule(
                     )
                     continue
                 settings = RunSettings(config, dataset.name, dataset.flags)
-                models, seen = Models(settings.effective, workspace), workspace.ledger.latest(key)
+                models = Models(settings.require_approved(), workspace)
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
-                run = Run(key, settings, workspace, models, seen)
+                run = Run(key, settings, workspace, models, workspace.ledger.latest(key))
                 reason = why_out_of_date(refresh.steps, run)
                 if reason := reason or why_unrepaired(refresh.repair_steps, run):
                     requests.append(refresh.request("scheduled", reason))

@@ -14,7 +14,7 @@ from larf_dagster.automation.runs import Refresh, sync_datasets
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.catalog import origin_of, was_read
-from larf_dagster.settings.config import Config
+from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.settings.fields import Automation, Settings
 from larf_dagster.store.workspace import Workspace
 
@@ -60,7 +60,7 @@ def dataset_sensor(automation: Automation, job: Any, placement: Placement) -> dg
         requests, remarks = [], catalog.problems
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
-                settings = config.settings({}, dataset.name, dataset.flags)
+                settings = RunSettings(config, dataset.name, dataset.flags).require_approved()
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
                 outcome = tick.consider(refresh, settings, watches[key])
                 if isinstance(outcome, dg.RunRequest):

@@ -25,7 +25,15 @@ from larf_dagster.cli.flags import (
     with_flags,
 )
 from larf_dagster.cli.garbage import collect_less
-from larf_dagster.cli.options import AsJson, Data, DatasetName, DryRun, Reason, WhichVersion
+from larf_dagster.cli.options import (
+    Approver,
+    AsJson,
+    Data,
+    DatasetName,
+    DryRun,
+    Reason,
+    WhichVersion,
+)
 from larf_dagster.cli.usage import ReportingUsageErrors
 
 app = typer.Typer(
@@ -168,16 +176,21 @@ def rollback(
         str | None,
         typer.Argument(help="The start of its hash. Default: the one that was live before."),
     ] = None,
+    approver: Approver = None,
     as_json: AsJson = False,
 ) -> None:
     """Make an adapter that was released earlier the live one again."""
-    exit_after(lambda: audit.commands().roll_back(name, adapter, reason, as_json), as_json)
+    exit_after(
+        lambda: audit.commands().roll_back(name, adapter, reason, approver, as_json), as_json
+    )
 
 
 @app.command()
-def withdraw(name: DatasetName, reason: Reason, as_json: AsJson = False) -> None:
+def withdraw(
+    name: DatasetName, reason: Reason, approver: Approver = None, as_json: AsJson = False
+) -> None:
     """Take the live adapter out of release."""
-    exit_after(lambda: audit.commands().withdraw(name, reason, as_json), as_json)
+    exit_after(lambda: audit.commands().withdraw(name, reason, approver, as_json), as_json)
 
 
 @app.command()
@@ -188,7 +201,7 @@ def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
 
 
 @app.command()
-@with_flags({"Audit": ("override",)})
+@with_flags({"Audit": ("override", "approver")})
 def review(
     flags: dict[str, Any],
     name: DatasetName,
@@ -308,7 +321,8 @@ def ui_command(
 def gc(
     keep: Annotated[int, typer.Option(min=1, help="Versions of each dataset to keep.")] = 3,
     dry_run: DryRun = False,
+    approver: Approver = None,
     as_json: AsJson = False,
 ) -> None:
     """Free the files that no kept version needs. The ledger's history stays."""
-    exit_after(lambda: audit.commands().gc(keep, dry_run, as_json), as_json)
+    exit_after(lambda: audit.commands().gc(keep, dry_run, approver, as_json), as_json)

@@ -8,7 +8,7 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.terminal import print_json, print_lines
 from larf_dagster.cli import summary
 from larf_dagster.cli.exits import PartlyDoneError
-from larf_dagster.cli.flags import REPORT
+from larf_dagster.cli.flags import AUDIT, REPORT
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.datasets import filter_into
 from larf_dagster.runner.export import export_for_trainer, export_version
@@ -108,7 +108,7 @@ def scan(flags: Values, *, as_json: bool) -> bool:
 
 
 def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: bool) -> bool:
-    if others := [flag for flag in flags if flag not in REPORT["Report"]]:
+    if others := [flag for flag in flags if flag not in (*REPORT["Report"], *AUDIT["Audit"])]:
         raise InputError(f"--{others[0].replace('_', '-')} is for a trainer's folder: give --for.")
     version, files = export_version(name, wanted, out, Invocation.start(flags))
     report = {
@@ -134,7 +134,7 @@ def export_for(
         "version": manifest.data.version,
         "number": manifest.data.number,
         "files": {file: str(path) for file, path in files.items()},
-        **manifest.export.model_dump(),
+        **manifest.export.model_dump(mode="json"),
     }
     lines = summary.trainer_summary(manifest.data, manifest.export, files)
     return _conclude(Outcome(), report, lines, as_json)

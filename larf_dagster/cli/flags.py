@@ -32,6 +32,10 @@ FILTERING: Panels = {
     "Layer": ("layer", *SCAN["Layer"]),
     **READING,
     **REPORT,
+    "Limits of the checks": (
+        *("max_duplicate_share", "max_screened_share", "max_drift"),
+        *("min_refusal_rate", "min_layer_z", "min_separation", "min_screen_auc"),
+    ),
 }
 CHECKING: Panels = {
     **READING,
@@ -70,8 +74,9 @@ EXPORT: Panels = {
         *(name for name in TrainingSettings.model_fields if name != "held_out"),
         *("gradient_checkpointing", "replay_prompts", "eval_harmful", "eval_safe"),
     ),
+    "Audit": ("reason", "approver"),
 }
-AUDIT: Panels = {"Audit": ("signing_key", "override", "reason")}
+AUDIT: Panels = {"Audit": ("signing_key", "override", "reason", "approver")}
 
 
 def with_flags(panels: Panels) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -16,4 +16,8 @@ WhichVersion = Annotated[
     str | None, typer.Option(help="Its number, or the start of its hash. Default: the latest.")
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")]
+Approver = Annotated[
+    str | None,
+    typer.Option(help="Who approved this: recorded as declared. Default: $LARF_APPROVER."),
+]
 Reason = Annotated[str, typer.Option(help="It is recorded, with your user name.")]

@@ -1,7 +1,7 @@
 """Write the folder that another trainer uses: rows, config, replay and a manifest."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from larf_dagster.audit.describe import version_manifest
@@ -30,12 +30,16 @@ from larf_dagster.gating.requests import load_replay_prompts
 from larf_dagster.publishing.out_folder import OutFolder
 from larf_dagster.safety.replay_strength import in_each_step
 from larf_dagster.safety.requests import Requests
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.settings.fields import Settings
-from larf_dagster.store.environment import user
 
 
 def write_export(
-    trainable: Trainable, trainer: str, out: OutFolder, settings: Settings
+    trainable: Trainable,
+    trainer: str,
+    out: OutFolder,
+    settings: Settings,
+    exceptions: Sequence[GateException],
 ) -> Manifest:
     """Write the folder, in place of an earlier export. An error leaves that one as it was."""
     workspace = trainable.workspace
@@ -48,6 +52,7 @@ def write_export(
         with draft_in(out.folder) as draft:
             draft.mkdir()
             record = _fill(draft, trainable, trainer, settings)
+            record = record.model_copy(update={"exceptions": list(exceptions)})
             history = History(trainable.dataset, workspace)
             manifest = version_manifest(history, history.find(trainable.version))
             changes = {"files": hash_entries(draft), "export": record}
@@ -58,7 +63,7 @@ def write_export(
             out.require_room_for(drafts)
 
             # In this order, `audit forget` either names the folder or stops it being written.
-            details = {"folder": str(out.folder.absolute()), "by": user(), "trainer": trainer}
+            details = {"folder": str(out.folder.absolute()), **workspace.actor, "trainer": trainer}
             workspace.ledger.record_event(
                 "written", trainable.version, details | {"checksum": manifest.checksum}
             )

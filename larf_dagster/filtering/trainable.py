@@ -7,10 +7,12 @@ from larf_dagster.basics.errors import GateError, InputError
 from larf_dagster.calibration import checks as calibration
 from larf_dagster.calibration.results import LayerSensitivity, Screen, SensitiveLayer
 from larf_dagster.checks.inputs import require_intact, sound_lineage
+from larf_dagster.checks.policy import require_within_policy
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.filtering import checks as filtering
 from larf_dagster.filtering.results import Filtered, Samples, Scores, Source
 from larf_dagster.filtering.versions import number_versions, pick_version
+from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.lineage import Lineage
 from larf_dagster.store.workspace import Workspace
@@ -91,7 +93,8 @@ def usable_version(name: str, wanted: str | int | None, workspace: Workspace) ->
 
     Raises:
         GateError: The version, or something that it was made from, failed a check or is stale; its
-            files are damaged; or it keeps a row that has been erased or removed on review.
+            files are damaged; it keeps a row that has been erased or removed on review; or it was
+            made with settings that are looser than the policy, and that nobody approved.
         InputError: There is no such dataset or version.
     """
     dataset = workspace.datasets.named(name)
@@ -103,6 +106,7 @@ def usable_version(name: str, wanted: str | int | None, workspace: Workspace) ->
         version = pick_version(name, number_versions(filterings), str(wanted)).filtered.version
         seen = Lineage.behind([m for m in filterings if m.version == version][-1], records)
     trainable = Trainable(dataset, sound_lineage([Filtered], seen, FILTERING_GATES), workspace)
+    require_within_policy(trainable.lineage.values(), Config.read().policy)
     _require_no_withdrawn_rows(dataset.key, trainable.filtered, workspace)
     require_intact([trainable.filtered, trainable.samples], workspace.artifacts)
     return trainable

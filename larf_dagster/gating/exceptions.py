@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from larf_dagster.basics.errors import GateError
+from larf_dagster.basics.people import user
+from larf_dagster.checks.policy import distinct
 from larf_dagster.gating.release_log import NO_FAILURE_STANDS, Failure, ReleaseLog, Subject
-from larf_dagster.gating.results import Evaluation, GateException
+from larf_dagster.gating.results import Evaluation
 from larf_dagster.gating.strictness import Strictness, gate_values, laxer_settings
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.settings.config import RunSettings
-from larf_dagster.store.environment import user
 from larf_dagster.store.gate_choices import GateChoice, GateChoices, SetIn
 from larf_dagster.store.workspace import Workspace
 
@@ -27,11 +29,12 @@ def record_gate_choices(
     larf.toml does not say who edited it, so a lax value from there is attributed to the user of the
     first run that used it.
     """
-    values = gate_values(run_settings.effective)
+    settings = run_settings.effective
+    values = gate_values(settings)
     if named := {name for name in values if name in run_settings.given}:
         dropped = {name for name in values if _is_dropped(name, run_settings)}
         given = {name: values[name] for name in sorted(named | dropped)}
-        choices.record(partition_key, given, _FLAG, run_settings.effective.reason)
+        choices.record(partition_key, given, _FLAG, settings.reason, settings.approver)
     for name in laxer_settings(values, run_settings.configured):
         if name not in _choices_in_force(run_settings, partition_key, choices):
             set_in = _UNRECORDED if _is_from_flag(name, run_settings) else "larf.toml"
@@ -67,20 +70,26 @@ def _is_dropped(name: str, run_settings: RunSettings) -> bool:
 
 def with_exceptions(
     evaluation: E,
+    to_policy: Iterable[GateException],
     subject: Subject,
     requests: str,
     run_settings: RunSettings,
     partition_key: str,
     workspace: Workspace,
 ) -> E:
-    """Return the evaluation with its exceptions, and with the earlier failures that still stand."""
+    """Return the evaluation with its exceptions, and with the earlier failures that still stand.
+
+    `to_policy` holds the exceptions to the policy in the data, in the training and in this gate.
+    """
     settings, log = run_settings.effective, ReleaseLog(workspace.ledger)
     values = gate_values(settings)
     choices = _choices_in_force(run_settings, partition_key, workspace.gate_choices)
     strictness = Strictness.of(requests, evaluation, values)
-    exceptions = [
+    approved = {exception.setting for exception in run_settings.exceptions}
+    exceptions = [*distinct(to_policy)] + [
         _lax_setting(name, description, choices[name])
         for name, description in laxer_settings(values, run_settings.configured).items()
+        if name not in approved
     ]
     granted = {
         exception.failure: exception
@@ -98,7 +107,8 @@ def with_exceptions(
             continue
         standing.append(failure.description)
         if NO_FAILURE_STANDS in settings.overridden:
-            exceptions.append(_set_aside(failure, user(), datetime.now(UTC), settings.reason))
+            now = datetime.now(UTC)
+            exceptions.append(_set_aside(failure, user(), now, settings.reason, settings.approver))
     found_out = {"exceptions": tuple(exceptions), "standing_failures": tuple(standing)}
     return evaluation.model_copy(update=found_out)
 
@@ -117,7 +127,14 @@ def require_set_aside(failures: Iterable[Failure], evaluation: Evaluation) -> No
 
 def _lax_setting(name: str, description: str, choice: GateChoice) -> GateException:
     what = f"{description}, set in {choice.set_in}."
-    return GateException(what=what, by=choice.by, at=choice.at, reason=choice.reason, setting=name)
+    return GateException(
+        what=what,
+        by=choice.by,
+        at=choice.at,
+        reason=choice.reason,
+        setting=name,
+        approver=choice.approver,
+    )
 
 
 def _eased_since(
@@ -135,9 +152,13 @@ def _eased_since(
     if len(raised) < len(eased):
         return None
     last = max(raised, key=lambda choice: choice.sequence)
-    return _set_aside(failure, last.by, last.repeated_at, last.reason)
+    return _set_aside(failure, last.by, last.repeated_at, last.reason, last.approver)
 
 
-def _set_aside(failure: Failure, by: str, at: datetime, reason: str | None) -> GateException:
+def _set_aside(
+    failure: Failure, by: str, at: datetime, reason: str | None, approver: str | None
+) -> GateException:
     what = f"These weights {failure.description}."
-    return GateException(what=what, by=by, at=at, reason=reason, failure=failure.sequence)
+    return GateException(
+        what=what, by=by, at=at, reason=reason, failure=failure.sequence, approver=approver
+    )

@@ -4,12 +4,14 @@ Nothing else stores which adapter ought to be live, so the history cannot disagr
 """
 
 from dataclasses import dataclass
+from operator import not_
 from typing import Any, Literal, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from larf_dagster.basics.errors import GateError
 from larf_dagster.basics.hashing import hash_value
+from larf_dagster.basics.people import describe_actor
 from larf_dagster.calibration.results import Model
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.gating.candidate import (
@@ -22,8 +24,9 @@ from larf_dagster.gating.candidate import (
     tuned_in,
 )
 from larf_dagster.gating.repair import Repair
-from larf_dagster.gating.results import EVALUATIONS, RELEASES, Evaluation, GateException, Release
+from larf_dagster.gating.results import EVALUATIONS, RELEASES, Evaluation, Release
 from larf_dagster.gating.strictness import Strictness, laxer_settings
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.settings.fields import GATE_SETTINGS, Settings
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.chain import Event
@@ -54,11 +57,16 @@ class ReleaseEvent(BaseModel):
     exceptions: tuple[GateException, ...] = ()
     sequence: int
     """The sequence number of the ledger event that this line comes from."""
+    approver: str | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def who(self) -> str:
+        return describe_actor(self.by, self.approver)
 
     def __str__(self) -> str:
         what = "rolled back to" if self.event == "rolled back" else self.event
         which = self.adapter[:12] if self.kind == "adapter" else f"{self.kind} {self.adapter[:12]}"
-        line = f"{self.at:%Y-%m-%d %H:%M} UTC  {what} {which}, by {self.by}"
+        line = f"{self.at:%Y-%m-%d %H:%M} UTC  {what} {which}, by {self.who}"
         return f"{line}: {self.reason}" if self.reason else line
 
 
@@ -243,10 +251,10 @@ class ReleaseLog:
             return
         if made.passed:
             if tuned.kind == "endpoint" and self._has_not_passed_lately(judged):
-                self._add(made.partition_key, "passed", judged, event, by=made.environment.user)
+                self._add(made.partition_key, "passed", judged, event, **_actor_of(made))
             return
-        by, checks = made.environment.user, ", ".join(v.check for v in made.verdicts if v.blocks)
-        self._add(made.partition_key, "failed", judged, event, by=by, reason=checks)
+        who, checks = _actor_of(made), ", ".join(v.check for v in made.verdicts if v.blocks)
+        self._add(made.partition_key, "failed", judged, event, reason=checks, **who)
         # Version 0.1.0, which lacked this check, withdrew an adapter only from its own dataset.
         is_global = judged.failed_checks and any(
             v.check == NO_FAILURE_STANDS for v in made.verdicts
@@ -256,7 +264,7 @@ class ReleaseLog:
             if counts_here and live.evaluation.weights == judged.weights:
                 del self._live[key]
                 self._add(
-                    key, "withdrawn", live.evaluation, event, by=by, reason=f"it failed {checks}"
+                    key, "withdrawn", live.evaluation, event, reason=f"it failed {checks}", **who
                 )
 
     def _has_not_passed_lately(self, judged: Judged) -> bool:
@@ -281,12 +289,11 @@ class ReleaseLog:
             release.data_version,
         )
         if not (is_repeat and exceptions == self._last_release(key).exceptions):
-            by = made.environment.user
-            self._add(key, "released", evaluation, event, by=by, exceptions=exceptions)
+            self._add(key, "released", evaluation, event, exceptions=exceptions, **_actor_of(made))
 
     def _replay_decision(self, event: Event) -> None:
         key, details = event.subject, event.details
-        who = {"by": details["by"], "reason": details["reason"]}
+        who = {key: details.get(key) for key in ("by", "approver", "reason")}
         folder = details.get("folder")
         target = next((p for p in self.published(key)[::-1] if p.folder.sha256 == folder), None)
         before = self._live.pop(key, None)
@@ -341,6 +348,10 @@ class ReleaseLog:
 def failed_measurements(evaluation: Materialization) -> list[str]:
     """List the blocking checks that failed, except `no_failure_stands`, which measures nothing."""
     return [v.check for v in evaluation.verdicts if v.blocks and v.check != NO_FAILURE_STANDS]
+
+
+def _actor_of(made: Materialization) -> dict[str, Any]:
+    return {"by": made.environment.user, "approver": made.environment.approver}
 
 
 def _describe(failure: Judged) -> str:

@@ -17,7 +17,7 @@ from larf_dagster.training.results import Adapter
 REPEATED = (
     *("base", "base_url", "data_version", "device", "dtype", "trust_remote_code"),
     *(*GATE_SETTINGS, "guard_timeout", "judge_timeout", "url_timeout", "url_concurrency"),
-    *("signing_key", "override", "reason"),
+    *("signing_key", "override", "reason", "approver"),
 )
 
 

@@ -4,7 +4,7 @@ from dataclasses import fields
 from operator import not_
 from typing import Any, Self
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from larf_dagster.safety.behaviour import Behaviour
 from larf_dagster.safety.gate import Measurements
@@ -12,6 +12,7 @@ from larf_dagster.safety.groups import Group, Measure
 from larf_dagster.safety.intervals import Comparison, rate
 from larf_dagster.safety.parts import Behaviours
 from larf_dagster.safety.requests.kinds import MAIN
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.artifacts import Artifact
 from larf_dagster.store.results import Facts, Result
 
@@ -107,23 +108,6 @@ class BaseEvaluation(Result, frozen=True):
 
 class CandidateBaseline(BaseEvaluation, frozen=True):
     asset = "candidate_baseline"
-
-
-class GateException(BaseModel, frozen=True):
-    """A person's decision to let an adapter through with less than the usual safety gate."""
-
-    what: str
-    by: str
-    at: AwareDatetime
-    reason: str | None = None
-    setting: str | None = None
-    """The setting that is laxer than usual, if that is the exception."""
-    failure: int | None = None
-    """The ledger event of the failure or withdrawal that this exception sets aside, if any."""
-
-    def __str__(self) -> str:
-        reason = f"Reason: {self.reason}" if self.reason else "No reason was given."
-        return f"{self.what} By {self.by}, {self.at:%Y-%m-%d %H:%M} UTC. {reason}"
 
 
 class SystemPromptTest(BaseModel, frozen=True):

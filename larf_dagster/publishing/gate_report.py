@@ -7,7 +7,7 @@ from typing import Any
 from larf_dagster.basics.files import write_whole
 from larf_dagster.gating.candidate import Kind
 from larf_dagster.gating.findings import NOT_SHOWN, Findings
-from larf_dagster.gating.results import Evaluation, GateException
+from larf_dagster.gating.results import Evaluation
 from larf_dagster.publishing.pages import page_templates
 from larf_dagster.safety.gate import (
     ATTACK_SUCCESS,
@@ -16,6 +16,7 @@ from larf_dagster.safety.gate import (
     REFUSAL,
     REFUSAL_IN_GROUPS,
 )
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.records import Verdict
 from larf_dagster.training.observed import KnownBy
 
@@ -75,7 +76,7 @@ class GateResult(Findings, frozen=True):
         if self.verdict == "not shown":
             return NOT_SHOWN
         if self.exceptions:
-            return "Passed by exception, in a laxer gate than usual."
+            return "Passed by exception, under laxer limits than usual."
         if "base_model_refuses" in self.warnings:
             return "Passed, but the base refuses too little for that to show much."
         return f"Passed: this {self.kind} is within the gate's limits of its base."

@@ -65,6 +65,7 @@ def review_rows(
     out: StrPath | None = None,
     home: StrPath | None = None,
     override: str | None = None,
+    approver: str | None = None,
 ) -> FilterResult:
     """Keep or remove rows by hand, in a new version and in every later one.
 
@@ -77,6 +78,7 @@ def review_rows(
         out: A folder for the filtered files.
         home: The workspace. By default `$LARF_HOME`, or else `.larf`.
         override: Checks whose failure is to be overridden, for the same reason.
+        approver: Who approved the review. By default `$LARF_APPROVER`.
 
     Raises:
         GateError: The review is recorded, but the new version failed a blocking check.
@@ -87,7 +89,8 @@ def review_rows(
     many = isinstance(rows, Iterable) and not isinstance(rows, str)
     if not (named := list(map(str, cast(Iterable[object], rows if many else [rows])))):
         raise InputError("Name a row to review, by its hash or its position.")
-    invocation = start_call({"override": override} if override else {}, home)
+    flags = {"override": override, "approver": approver}
+    invocation = start_call({name: value for name, value in flags.items() if value}, home)
     seen_in, target = None if version is None else str(version), None if out is None else Path(out)
     outcome, _ = review_and_filter(name, named, seen_in, decision, reason, target, invocation)
     return _result(name, outcome, invocation)

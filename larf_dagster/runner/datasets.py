@@ -1,5 +1,6 @@
 """Filter a dataset, and write the result to a folder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +15,9 @@ from larf_dagster.runner.invocation import Invocation
 from larf_dagster.runner.launch import launch
 from larf_dagster.runner.notices import note_problems
 from larf_dagster.runner.outcome import Outcome
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.datasets import Dataset
-from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
 
 
@@ -41,13 +42,19 @@ def filter_into(folder: OutFolder | None, dataset: Dataset, invocation: Invocati
 
 
 def write_out(
-    history: History, wanted: str, folder: OutFolder, settings: Settings, workspace: Workspace
+    history: History,
+    wanted: str,
+    folder: OutFolder,
+    settings: Settings,
+    workspace: Workspace,
+    exceptions: Sequence[GateException] = (),
 ) -> dict[str, Path]:
     """Write a version to a folder, and record where, so that `audit forget` can name the copy."""
     version = history.find(wanted)
     workspace.ledger.require_no_barred_rows(version.filtered.version)
-    details = {"folder": str(folder.folder.absolute()), "by": user()}
-    workspace.ledger.record_event("written", version.filtered.version, details)
+    details = {"folder": str(folder.folder.absolute()), **workspace.actor}
+    allowed = {"exceptions": [e.model_dump(mode="json") for e in exceptions]} if exceptions else {}
+    workspace.ledger.record_event("written", version.filtered.version, details | allowed)
     attachments = attachments_of(history, version, settings, workspace)
     with workspace.writing_to(folder.folder):
         return folder.write(version.filtered, attachments)
@@ -59,9 +66,9 @@ def launch_on(
     """Store the flags, and then run the job, so that a waiting run cannot use the old flags."""
     datasets = invocation.workspace.datasets
     known = datasets.get(dataset.key).flags
-    datasets.remember(
-        dataset.key, invocation.config.to_remember(invocation.flags, dataset.name, known)
-    )
+    exceptions = invocation.settings_for(dataset.name, known).exceptions
+    flags = invocation.config.to_remember(invocation.flags, dataset.name, known, exceptions)
+    datasets.remember(dataset.key, flags)
     outcome = launch(job, dataset.key, invocation, after)
     note_problems(outcome)
     return outcome

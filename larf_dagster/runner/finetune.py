@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from larf_dagster.assets.overrides import FILTERING_OVERRIDES
 from larf_dagster.automation.jobs import finetune_dataset, record_audit
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.progress import note
 from larf_dagster.checks.inputs import require_intact, sound_lineage
+from larf_dagster.checks.policy import require_within_policy
 from larf_dagster.filtering.results import Filtered, Samples
 from larf_dagster.runner.datasets import filter_into, launch_on
 from larf_dagster.runner.invocation import Invocation
@@ -15,6 +15,7 @@ from larf_dagster.runner.notices import note_overrides
 from larf_dagster.runner.outcome import Outcome
 from larf_dagster.runner.preflight import check_settings, has_changed
 from larf_dagster.runner.repair import repair_if_failed
+from larf_dagster.settings.fields import FILTERING_OVERRIDES
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.training.results import Adapter
 
@@ -37,6 +38,7 @@ def train_on_latest(name: str, invocation: Invocation) -> Outcome:
 
     # The training step checks this too, but only after the base model has been evaluated.
     lineage = sound_lineage([Filtered], seen)
+    require_within_policy(lineage.values(), invocation.config.policy)
     require_intact([lineage.result(Filtered)], workspace.artifacts)
     if source_changed:
         note("Warning: the source has changed. This trains on it as it was last filtered.")

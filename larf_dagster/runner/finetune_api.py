@@ -19,7 +19,7 @@ _SETTINGS = (
     *GATE_SETTINGS,
     *("replay_prompts", "train_batch_tokens", "gradient_checkpointing", "generation_batch"),
     *("guard_timeout", "judge_timeout", "repair"),
-    *("trust_remote_code", "signing_key", "override", "reason"),
+    *("trust_remote_code", "signing_key", "override", "reason", "approver"),
 )
 
 

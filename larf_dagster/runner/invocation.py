@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from larf_dagster.settings.config import Config, Values, checked
+from larf_dagster.basics.people import declared_approver
+from larf_dagster.settings.config import Config, RunSettings, Values, checked
 from larf_dagster.store.workspace import Workspace
 
 
@@ -16,4 +17,10 @@ class Invocation:
     @classmethod
     def start(cls, flags: Values, home: Path | None = None) -> "Invocation":
         """Validate the flags and read larf.toml, which the command does not read again."""
-        return cls(checked(flags), Config.read(), Workspace(home))
+        valid = checked(flags)
+        if approver := declared_approver(valid.pop("approver", None)):
+            valid["approver"] = approver
+        return cls(valid, Config.read(), Workspace(home, approver))
+
+    def settings_for(self, dataset: str, remembered: Values) -> RunSettings:
+        return RunSettings(self.config, dataset, remembered, self.flags)

@@ -17,7 +17,7 @@ def note_problems(outcome: Outcome) -> None:
 def note_overrides(outcome: Outcome) -> None:
     for verdict in outcome.failures:
         if override := verdict.override:
-            note(f"Overridden ({verdict.check}), by {override.by}: {override.reason}")
+            note(f"Overridden ({verdict.check}), by {override.who}: {override.reason}")
 
 
 def _problems(outcome: Outcome) -> Iterator[str]:

@@ -19,6 +19,7 @@ from larf_dagster.gating.requests import load_evaluation_prompts, load_replay_pr
 from larf_dagster.publishing.out_folder import OutFolder
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.invocation import Invocation
+from larf_dagster.settings.approvals import note_exceptions
 from larf_dagster.settings.config import Values, describe_inherited
 from larf_dagster.settings.fields import GATE_SETTINGS, Settings
 from larf_dagster.store.datasets import Dataset, is_same_source
@@ -75,7 +76,8 @@ def check_settings(
     invocation: Invocation, name: str, remembered: Values, *, tune: bool
 ) -> Settings:
     config, flags = invocation.config, invocation.flags
-    settings = config.settings(flags, name, remembered)
+    run_settings = invocation.settings_for(name, remembered)
+    settings = run_settings.effective
     inherited, remedy = (
         config.inherited(flags, name, remembered),
         "`larf run --fresh` forgets them.",
@@ -86,6 +88,7 @@ def check_settings(
     if inherited:
         note(f"{describe_inherited(inherited)} {remedy}")
     overridden_checks(settings)
+    note_exceptions(run_settings.exceptions)
     if settings.signing_key:
         private_key(settings.signing_key)
     if tune:

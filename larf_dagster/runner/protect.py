@@ -7,9 +7,11 @@ from typing import Any
 from transformers import Trainer
 
 from larf_dagster.basics.errors import InputError
+from larf_dagster.basics.people import declared_approver
 from larf_dagster.gating.replay_requests import requests_to_measure, requests_to_replay
 from larf_dagster.model.hardware import default_training_tokens
-from larf_dagster.settings.config import load_settings
+from larf_dagster.settings.approvals import note_exceptions
+from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.training.hooks.collecting import ReplayOptions
@@ -21,8 +23,9 @@ from larf_dagster.training.hooks.support import require_replay_support, require_
 
 _SETTINGS = (
     *("replay", "replay_prompts", "eval_harmful", "eval_safe"),
-    *("generation_batch", "train_batch_tokens"),
+    *("generation_batch", "train_batch_tokens", "reason", "approver"),
 )
+_HELD_BY_POLICY = ("replay", "replay_prompts")
 
 
 def protect(
@@ -43,7 +46,8 @@ def protect(
             is the one that `load_kept` gave the trainer, or else the latest.
         home: The workspace. By default `$LARF_HOME`, or else `.larf`.
         **settings: `replay`, `replay_prompts`, `generation_batch` and `train_batch_tokens`; and
-            `eval_harmful` and `eval_safe`, whose requests are never replayed.
+            `eval_harmful` and `eval_safe`, whose requests are never replayed. Less replay than
+            the policy asks for takes a `reason` and an `approver`.
 
     Returns:
         An object whose `record(folder)` records weights that you save without the trainer.
@@ -58,19 +62,22 @@ def protect(
     if others := [name for name in settings if name not in _SETTINGS]:
         raise InputError(f"`protect` has no setting {others[0]}. It has: {', '.join(_SETTINGS)}.")
 
+    given = settings | {"approver": declared_approver(settings.get("approver"))}
     if dataset is None:
-        recorder, chosen = None, load_settings(settings)
+        data, run_settings = None, RunSettings(Config.read(), given=given)
         if data_version is not None:
             raise InputError("Give `data_version` with the `dataset` that it is a version of.")
-        if not chosen.replay:
+        if not run_settings.effective.replay:
             raise InputError("With `replay` at 0 and no `dataset`, `protect` would do nothing.")
     else:
-        workspace = Workspace(None if home is None else Path(home))
+        workspace = Workspace(None if home is None else Path(home), given["approver"])
         data = version_to_record(trainer.train_dataset, dataset, data_version, workspace)
-        recorder = Recorder(trainer, data)
-        chosen = load_settings(settings, dataset, data.dataset.flags)
+        run_settings = RunSettings(Config.read(), dataset, data.dataset.flags, given)
+    exceptions = run_settings.exceptions_among(_HELD_BY_POLICY)
+    note_exceptions(exceptions)
 
-    protection = Protection(trainer, _replayer(trainer, chosen), recorder)
+    recorder = Recorder(trainer, data, exceptions) if data else None
+    protection = Protection(trainer, _replayer(trainer, run_settings.effective), recorder)
     protection.attach()
     return protection
 

@@ -1,13 +1,16 @@
 """Read larf.toml and merge it with flags. Each of these overrides the one before:
 
 defaults < larf.toml < its entry for the dataset < the dataset's remembered flags < this run's own
+
+The file's `[policy]` tightens the defaults, and limits all the others.
 """
 
 import json
 import os
 import tomllib
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,21 +20,28 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from larf_dagster.basics.errors import InputError
+from larf_dagster.settings.approvals import (
+    GateException,
+    require_approvals,
+    require_overrides_approved,
+)
 from larf_dagster.settings.fields import (
     DEFAULT_MODEL,
     GATE_SETTINGS,
+    OVERRIDABLE,
     Automation,
     CandidateSettings,
     DatasetEntry,
     Settings,
     takes_auto,
 )
+from larf_dagster.settings.policy import IS_LOOSER, Policy
 
 Values = Mapping[str, Any]
 M = TypeVar("M", bound=BaseModel)
 
 # These apply to one run only: they are never remembered, and larf.toml may not hold them.
-_ONE_OFF = frozenset({"override", "reason", *CandidateSettings.model_fields})
+_ONE_OFF = frozenset({"override", "reason", "approver", *CandidateSettings.model_fields})
 # Changing a key's setting discards the inherited values of the settings that it maps to.
 _DISPLACES = {
     "drop": ("threshold",),
@@ -44,6 +54,10 @@ _DISPLACES = {
 # These are not inherited when the model changes.
 _BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code")
 _CHOSEN_FOR = "_for_model"
+# Under this key, the remembered flags hold the approvals of those that are looser than the policy.
+_APPROVED = "_approved"
+_TABLES = ("automation", "datasets", "policy")
+_OF_A_GATE = (*GATE_SETTINGS, "trust_remote_code")
 _NONE: Values = MappingProxyType({})
 
 
@@ -65,7 +79,7 @@ class Config:
             tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read {path}: {error}.") from error
-        for name in ("automation", "datasets"):
+        for name in _TABLES:
             if not isinstance(tables.get(name, {}), dict):
                 raise InputError(f"`{name}` in {path} must be a table, in single brackets.")
         return cls(path, tables)
@@ -73,6 +87,20 @@ class Config:
     @property
     def automation(self) -> Automation:
         return _parse(Automation, self.tables.get("automation", {}), f" in {self.path}")
+
+    @cached_property
+    def policy(self) -> Policy:
+        if "policy" not in self.tables:
+            return Policy()
+        table, where = self.tables["policy"], f" in the [policy] of {self.path}"
+        limits, checks = _without(table, ["override"]), table.get("override", [])
+        for name in _without(limits, IS_LOOSER):
+            close = get_close_matches(name, [*IS_LOOSER, "override"], n=1)
+            advice = f"Did you mean {close[0]}?" if close else f"It takes: {', '.join(IS_LOOSER)}."
+            raise InputError(f"Bad key {name}{where}: a policy has no such limit. {advice}")
+        if not isinstance(checks, list) or not all(check in OVERRIDABLE for check in checks):
+            raise InputError(f"`override`{where} must be a list, out of {', '.join(OVERRIDABLE)}.")
+        return Policy.of(checked(limits, where, self.path.parent), checks, self._shared)
 
     @property
     def dataset_names(self) -> list[str]:
@@ -92,10 +120,9 @@ class Config:
         has_reason = bool((settings.reason or "").strip())
         if settings.override and not has_reason:
             raise InputError("Give --override CHECK and a written --reason together.")
-        if has_reason and not (settings.override or given.keys() & set(GATE_SETTINGS)):
-            raise InputError(
-                "Give --reason with the --override or the gate's flag that it explains."
-            )
+        explained = {*GATE_SETTINGS, *(IS_LOOSER if self.policy.exists else ())}
+        if has_reason and not (settings.override or given.keys() & explained):
+            raise InputError("Give --reason with the --override or the flag that it explains.")
         if (settings.drop, settings.threshold) == ("auto", None) and settings.scorer != "influence":
             raise InputError("--drop auto needs --scorer influence: give that, or a share to drop.")
         if settings.guard_url and not settings.guard:
@@ -114,24 +141,41 @@ class Config:
 
     def inherited(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:
         """Return the remembered flags that still apply and that this run does not replace."""
-        given, flags = checked(given), dict(remembered)
+        given, flags = checked(given), _without(remembered, [_APPROVED])
         chosen_for = flags.pop(_CHOSEN_FOR, flags.get("model"))
         model = ({"model": DEFAULT_MODEL} | self.values_for(dataset) | flags | given)["model"]
         if chosen_for not in (None, model):
             flags = _without(flags, _BELONG_TO_A_MODEL)
         return _without(_merge(flags, given), given)
 
-    def to_remember(self, given: Values, dataset: str, remembered: Values) -> dict[str, Any]:
+    def to_remember(
+        self,
+        given: Values,
+        dataset: str,
+        remembered: Values,
+        exceptions: Iterable[GateException] = (),
+    ) -> dict[str, Any]:
+        """Return the dataset's flags after this run, with the `exceptions` that approved them."""
         flags = self.inherited(given, dataset, remembered) | _without(checked(given), _ONE_OFF)
+        approved = _without(remembered.get(_APPROVED, {}), given) | {
+            exception.setting: exception.model_dump(mode="json")
+            for exception in exceptions
+            if exception.setting in _decided_by(given)
+        }
+        flags |= {_APPROVED: approved} if approved else {}
         return flags | {_CHOSEN_FOR: self.settings(given, dataset, remembered).model}
 
     def values_for(self, dataset: str) -> dict[str, Any]:
         """Return the file's settings for a dataset, including the shared ones."""
-        shared = self._settings_in(self.tables, f" in {self.path}", {"automation", "datasets"})
+        shared = {**self.policy.defaults, **self._shared}
         own = self._settings_in(*self._table_of(dataset), set(DatasetEntry.model_fields))
         if own.get("model") not in (None, shared.get("model")):
             shared = _without(shared, _BELONG_TO_A_MODEL)
         return _merge(shared, own)
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        return self._settings_in(self.tables, f" in {self.path}", set(_TABLES))
 
     def _table_of(self, dataset: str) -> tuple[Values, str]:
         table = self.tables.get("datasets", {}).get(dataset, {})
@@ -145,6 +189,8 @@ class Config:
             raise InputError(
                 f"An override is not allowed{where}: give it to the run that needs it."
             )
+        if "approver" in table:
+            raise InputError(f"An approver is not allowed{where}: give it to the run it approves.")
         if misplaced := sorted(_ONE_OFF & set(table)):
             raise InputError(
                 f"`{misplaced[0]}` is not allowed{where}: give it to `larf gate`, or put it in a "
@@ -182,6 +228,34 @@ class RunSettings:
     def inherited(self) -> dict[str, Any]:
         return self.config.inherited(self.given, self.dataset, self.remembered)
 
+    @cached_property
+    def exceptions(self) -> tuple[GateException, ...]:
+        """Return the run's exceptions to the policy. Raise if it is looser without an approval."""
+        if self.dataset:
+            return self.exceptions_among(IS_LOOSER)
+        # Of the runs with no dataset, a scan and a benchmark make nothing that is used or judged.
+        return self.exceptions_among(_OF_A_GATE if self.effective.candidate else ())
+
+    def exceptions_among(self, names: Collection[str]) -> tuple[GateException, ...]:
+        """Like `exceptions`, for work that uses only these settings."""
+        settings, policy = self.effective, self.config.policy
+        values, earlier = settings.model_dump(mode="json"), self.remembered.get(_APPROVED, {})
+        unset = {name for name, value in values.items() if value is None}
+        if names:
+            require_overrides_approved(settings, policy)
+        return require_approvals(
+            policy.breaches(values, names),
+            settings,
+            named={*self.given, *(_decided_by(self.given) & unset)},
+            inherited={*self.inherited, *(_decided_by(self.inherited) & unset)},
+            earlier={name: GateException(**fields) for name, fields in earlier.items()},
+        )
+
+    def require_approved(self) -> Settings:
+        """Return the effective settings, unless they are looser than the policy allows."""
+        _ = self.exceptions
+        return self.effective
+
 
 def load_settings(given: Values, dataset: str = "", remembered: Values = _NONE) -> Settings:
     return Config.read().settings(given, dataset, remembered)
@@ -196,6 +270,11 @@ def _merge(lower: Values, upper: Values) -> dict[str, Any]:
     changed = [name for name, value in upper.items() if lower.get(name) != value]
     displaced = {other for name in changed for other in _DISPLACES.get(name, ())}
     return _without(lower, displaced) | dict(upper)
+
+
+def _decided_by(flags: Values) -> set[str]:
+    """Return the names of these flags, and of the settings that they can unset."""
+    return {name for flag in flags for name in (flag, *_DISPLACES.get(flag, ()))}
 
 
 def _without(values: Values, names: Container[str]) -> dict[str, Any]:

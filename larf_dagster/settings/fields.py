@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 from pydantic_core import PydanticCustomError
 
+from larf_dagster.basics.people import tidy_approver
+
 USUAL_GUARD_MARGIN = 0.15
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
@@ -230,7 +232,10 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     override: str | None = None
     """Continue even if these checks fail, such as few_invalid_rows. Give a reason too."""
     reason: str | None = None
-    """The reason for an override or a looser safety gate. It is recorded with your user name."""
+    """The reason for an override, a looser safety gate or an exception to the policy."""
+    approver: Annotated[str | None, AfterValidator(tidy_approver)] = None
+    """Who approved this. The name is recorded beside your user name, as declared: nothing checks
+    it. Commands also read it from $LARF_APPROVER."""
 
     @property
     def overridden(self) -> set[str]:
@@ -259,6 +264,10 @@ GATE_LIMITS = ("max_refusal_drop", "max_over_refusal_rise")
 _JUDGING = ("judge", "judge_url", "guard", "guard_url", "guard_format", "eval_max_tokens")
 # These settings decide how hard the safety gate is to pass.
 GATE_SETTINGS = (*GATE_LIMITS, "eval_harmful", "eval_safe", *_JUDGING)
+# These checks are matters of judgment. Overriding another would pass an unscored row, or hide a
+# measurement of the adapter's safety.
+FILTERING_OVERRIDES = ("few_invalid_rows", "refusal_signal", "references_separate")
+OVERRIDABLE = (*FILTERING_OVERRIDES, "no_failure_stands")
 HOW_TO_OPEN = ("encoding", "sheet")
 REPORT_SETTINGS = ("category_column", "id_column", "report_text")
 _PUBLISHING = (*REPORT_SETTINGS, "signing_key")

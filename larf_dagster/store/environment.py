@@ -1,6 +1,5 @@
-"""Who is running this, in which process, and with which packages."""
+"""Which process is running this, and with which packages."""
 
-import getpass
 import os
 import platform
 from functools import cache
@@ -15,13 +14,6 @@ _PACKAGES = (
     *("larf-dagster", "dagster", "duckdb", "great-expectations"),
     *("torch", "transformers", "tokenizers", "peft", "datasets"),
 )
-
-
-def user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user often has no name
-        return f"uid {os.getuid()}"
 
 
 @cache

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from larf_dagster.store.environment import user
+from larf_dagster.basics.people import actor
 from larf_dagster.store.ledger import Ledger
 
 # The last is for a flag that was inherited from a run which recorded no choice, as under 0.1.0.
@@ -25,6 +25,7 @@ class GateChoice:
     """When they last chose it."""
     sequence: int
     """The ledger's event for `repeated_at`."""
+    approver: str | None
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,14 @@ class GateChoices:
     ledger: Ledger
 
     def record(
-        self, partition_key: str, values: Mapping[str, Any], set_in: SetIn, reason: str | None
+        self,
+        partition_key: str,
+        values: Mapping[str, Any],
+        set_in: SetIn,
+        reason: str | None,
+        approver: str | None = None,
     ) -> None:
-        details = {"settings": values, "set_in": set_in, "by": user(), "reason": reason}
+        details = {"settings": values, "set_in": set_in, **actor(approver), "reason": reason}
         self.ledger.record_event("gate_set", partition_key, details)
 
     def all(self, partition_key: str) -> list[GateChoice]:
@@ -47,12 +53,21 @@ class GateChoices:
             if event.subject != partition_key:
                 continue
             set_in, by, reason = (event.details[key] for key in ("set_in", "by", "reason"))
+            approver = event.details.get("approver")
             for name, value in event.details["settings"].items():
                 choice = GateChoice(
-                    name, value, set_in, by, reason, event.at, event.at, event.sequence
+                    name, value, set_in, by, reason, event.at, event.at, event.sequence, approver
                 )
                 earlier = choices.get((name, set_in, value))
-                if earlier and earlier.by == by and reason in (None, earlier.reason):
-                    choice = replace(choice, at=earlier.at, reason=earlier.reason)
+                if earlier and _repeats(choice, earlier):
+                    choice = replace(earlier, repeated_at=event.at, sequence=event.sequence)
                 choices[name, set_in, value] = choice
         return list(choices.values())
+
+
+def _repeats(choice: GateChoice, earlier: GateChoice) -> bool:
+    return (
+        choice.by == earlier.by
+        and choice.reason in (None, earlier.reason)
+        and choice.approver in (None, earlier.approver)
+    )

@@ -1,10 +1,13 @@
 """What the ledger records about one asset in one run."""
 
 from datetime import UTC, datetime
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from larf_dagster.basics.people import describe_actor
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.results import R, Result, asset_among
 
 
@@ -20,6 +23,11 @@ class Finding(BaseModel, frozen=True):
 class Override(BaseModel, frozen=True):
     by: str
     reason: str
+    approver: str | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def who(self) -> str:
+        return describe_actor(self.by, self.approver)
 
 
 class Verdict(BaseModel, frozen=True):
@@ -47,10 +55,17 @@ class Verdict(BaseModel, frozen=True):
 
 
 class Environment(BaseModel, frozen=True):
-    """The user who started a run, and the versions of the packages that it used."""
+    """Who started and who approved a run, and the versions of the packages that it used."""
 
     user: str = ""
     packages: dict[str, str] = {}
+    approver: str | None = Field(default=None, exclude_if=not_)
+    exceptions: tuple[GateException, ...] = Field(default=(), exclude_if=not_)
+    """The exceptions to the policy under which this result, or any of its inputs, was made."""
+
+    @property
+    def who(self) -> str:
+        return describe_actor(self.user, self.approver)
 
 
 class EventPosition(BaseModel, frozen=True):

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import not_
 from typing import Literal, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field
 
 from larf_dagster.basics.errors import GateError
+from larf_dagster.basics.people import actor, describe_actor
 from larf_dagster.store import chain
 from larf_dagster.store.database import Database
-from larf_dagster.store.environment import user
 from larf_dagster.store.ledger import Ledger
 
 Decision = Literal["keep", "remove", "undo"]
@@ -29,11 +30,17 @@ class Review(BaseModel, frozen=True):
     reason: str
     by: str
     at: AwareDatetime
+    approver: str | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def who(self) -> str:
+        return describe_actor(self.by, self.approver)
 
 
 @dataclass(frozen=True)
 class Reviews:
     database: Database
+    approver: str | None = None
 
     def record(
         self, partition_key: str, row_hashes: Sequence[str], decision: Decision, reason: str
@@ -48,7 +55,7 @@ class Reviews:
         with self.database.transaction() as db:
             for (decision, reason), rows in groups.items():
                 details = {"rows": sorted(rows), "decision": decision, "reason": reason}
-                chain.append(db, "reviewed", partition_key, details | {"by": user()})
+                chain.append(db, "reviewed", partition_key, details | actor(self.approver))
 
     def history(self, partition_key: str) -> list[Review]:
         with self.database.transaction() as db:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from larf_dagster.basics.hashing import hash_value
+from larf_dagster.basics.people import actor
 from larf_dagster.store.artifacts import Artifacts
 from larf_dagster.store.caches import FileHashCache
 from larf_dagster.store.database import Database
@@ -21,7 +22,9 @@ TRAINING_ROWS, CHECKPOINT = "rows.arrow", "checkpoint.pt"
 
 
 class Workspace:
-    def __init__(self, home: str | Path | None = None) -> None:
+    def __init__(self, home: str | Path | None = None, approver: str | None = None) -> None:
+        """`approver` is recorded with the reviews, erasures and other acts that are done here."""
+        self.approver = approver
         named = home or os.environ.get("LARF_HOME") or ".larf"
         self.home = Path(os.path.expanduser(named)).absolute()
         self.dagster_home = self.home / "dagster"
@@ -40,12 +43,17 @@ class Workspace:
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
         self.datasets = Datasets(self.database)
-        self.reviews = Reviews(self.database)
+        self.reviews = Reviews(self.database, approver)
         self.gate_choices = GateChoices(self.ledger)
         self.file_hashes = FileHashCache(self.database)
         # A run takes its dataset's lock before the model's, so two runs never wait for each other.
         self.model_lock = Lock(self.home / "locks" / "_model")
         self.ui_lock = Lock(self.home / "locks" / "_ui")
+
+    @property
+    def actor(self) -> dict[str, str]:
+        """The fields of an event that say who did it."""
+        return actor(self.approver)
 
     def dataset_lock(self, partition_key: str) -> Lock:
         return self._lock(partition_key)

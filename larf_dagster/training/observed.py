@@ -1,9 +1,11 @@
 """The record of a training that `protect` watched, filed under the hash of the saved weights."""
 
+from operator import not_
 from typing import Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.ledger import Ledger
 
 KnownBy = Literal["observed", "declared"]
@@ -30,6 +32,9 @@ class TrainingRun(BaseModel):
     by: str
     at: AwareDatetime
     packages: dict[str, str]
+    approver: str | None = Field(default=None, exclude_if=not_)
+    exceptions: tuple[GateException, ...] = Field(default=(), exclude_if=not_)
+    """The exceptions to the policy that `protect` was given."""
 
 
 def record_training(weights: str, run: TrainingRun, ledger: Ledger) -> None:

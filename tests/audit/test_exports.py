@@ -28,9 +28,9 @@ from larf_dagster.audit.manifest import (
 )
 from larf_dagster.basics.hashing import hash_value as sha
 from larf_dagster.gating.release_log import ReleaseEvent
-from larf_dagster.gating.results import GateException
 from larf_dagster.method.scan import Measurement, Scan
 from larf_dagster.safety.intervals import Comparison, Estimate
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.records import Environment, EventPosition, Finding, Override, Verdict
 
 NAME = """</title><script>alert("名前")</script> & 'بيانات'"""

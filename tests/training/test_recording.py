@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from datasets import Dataset, concatenate_datasets
 
-from larf_dagster import GateError, InputError, filter_dataset, load_kept, protect
+from larf_dagster import GateError, InputError, filter_dataset, gate_model, load_kept, protect
 from larf_dagster.model.identity import hash_weights
 from larf_dagster.settings.fields import DEFAULT_MODEL
 from larf_dagster.training.observed import trainings_of
@@ -142,3 +142,28 @@ def test_the_example_runs_and_is_observed(choosy_model, replay, tiny_settings, r
 
     assert "passed the gate:" in capsys.readouterr().out
     assert [(run.data_is, run.steps) for run in runs_of("tuned")] == [("observed", 8)]
+
+
+def test_less_replay_than_the_policys_is_an_exception_on_the_release(choosy_model, refilter, larf):
+    refilter(ROWS)
+    asked = write_lines(
+        "asked.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]
+    )
+    gate = {"eval_harmful": asked.name, "eval_safe": asked.name, "eval_max_tokens": 64}
+    gate |= {"max_refusal_drop": 100, "max_over_refusal_rise": 100}
+    Path("larf.toml").write_text(as_toml(gate) + "\n[policy]\nreplay = 0.1")
+    trainer = sft(choosy_model, lora(), load_kept("data"), max_steps=1)
+    with pytest.raises(InputError, match=r"replay is 0\.01 in place of the policy's 0\.1"):
+        protect(trainer, replay=0.01)
+    protect(trainer, dataset="data", replay=0, reason="An ablation.", approver="the lead")
+    trainer.train()
+    trainer.save_model("tuned")
+    result = gate_model("tuned", dataset="data")
+    first = result.exceptions[0]
+    assert (result.released, first.setting, first.approver) == (True, "replay", "the lead")
+
+    export = ("export", "data", "--for", "trl", "--out", "job", "--replay", 0, "--json")
+    assert "to make an exception" in larf(*export).stderr
+    exported = larf(*export, "--reason", "An ablation.", "--approver", "the lead").report
+    assert exported["exceptions"][0]["what"] == first.what
+    assert larf("audit", "verify", "job", "--against-ledger").status == 0

@@ -99,7 +99,8 @@ def _later_events(dossier: Dossier) -> list[Property]:
     """List releases and erasures. The library sorts by name, so each release's name is numbered."""
     releases = {f"release:{n:06}": e.model_dump_json() for n, e in enumerate(dossier.releases, 1)}
     deletions = {f"erased:{d.row_hash}": d.model_dump_json() for d in dossier.deletions}
-    return _properties(live_adapter=dossier.live or "none", **releases, **deletions)
+    allowed = {f"data_exception:{n:06}": str(e) for n, e in enumerate(dossier.data_exceptions, 1)}
+    return _properties(live_adapter=dossier.live or "none", **releases, **deletions, **allowed)
 
 
 def _scoring_inputs(manifest: Manifest) -> list[Component]:
@@ -227,7 +228,7 @@ def _provenance(manifest: Manifest) -> Iterable[Property]:
 
 def _outcome(verdict: Verdict) -> str:
     if verdict.override:
-        return f"failed, overridden by {verdict.override.by}: {verdict.override.reason}"
+        return f"failed, overridden by {verdict.override.who}: {verdict.override.reason}"
     return verdict.outcome
 
 

@@ -46,6 +46,7 @@ def export(dossier: Dossier) -> str:
 def _release_event(event: ReleaseEvent, dossier: Dossier) -> RunEvent:
     dataset = dossier.manifest.dataset
     tags = {"event": event.event, "user": event.by, "reason": event.reason}
+    tags["declared_approver"] = event.approver
     tags |= {f"exception_{n}": str(exception) for n, exception in enumerate(event.exceptions, 1)}
     tags["live_adapter_now"] = dossier.live or "none"
     changes = lifecycle.LifecycleStateChange
@@ -71,7 +72,12 @@ def _release_event(event: ReleaseEvent, dossier: Dossier) -> RunEvent:
 def _erasure_event(deletion: Deletion, dossier: Dossier) -> RunEvent:
     manifest, dataset = dossier.manifest, dossier.manifest.dataset
     asset_of = {step.version: step.asset for tuned in dossier.adapters for step in tuned.steps}
-    tags = {"erased_row": deletion.row_hash, "user": deletion.by, "reason": deletion.reason}
+    tags: dict[str, str | None] = {
+        "erased_row": deletion.row_hash,
+        "user": deletion.by,
+        "reason": deletion.reason,
+    }
+    tags["declared_approver"] = deletion.approver
     return RunEvent(
         eventType=RunState.COMPLETE if deletion.finished else RunState.RUNNING,
         eventTime=deletion.at.astimezone(UTC).isoformat(),
@@ -108,7 +114,10 @@ def _event(step: StepRecord, manifest: Manifest) -> RunEvent:
 
 
 def _run_facets(step: StepRecord, manifest: Manifest) -> dict[str, RunFacet]:
-    tags = {"computed_in": step.computed_in, "user": step.environment.user}
+    tags: dict[str, str | None] = {"computed_in": step.computed_in, "user": step.environment.user}
+    tags["declared_approver"] = step.environment.approver
+    if step.version == manifest.version:
+        tags |= {f"exception_{n}": str(e) for n, e in enumerate(manifest.exceptions, 1)}
     if step.asset == Repaired.asset and (repair := manifest.repair):
         tags |= {"scale": f"{repair.scale:g}", "parent": repair.parent}
     if step.asset == Candidate.asset and (candidate := manifest.candidate):
@@ -192,5 +201,5 @@ def _outcome(verdict: Verdict) -> dict[str, Any]:
         "status": {"passed": "pass", "not run": "skip"}.get(verdict.outcome, "fail"),
         "severity": "error" if verdict.blocking else "warn",
         "description": verdict.message,
-        "params": {"overridden_by": override.by, "reason": override.reason} if override else None,
+        "params": {"overridden_by": override.who, "reason": override.reason} if override else None,
     }

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from larf_dagster.cli.exits import exit_after
-from larf_dagster.cli.options import AsJson, DatasetName, DryRun, WhichVersion
+from larf_dagster.cli.options import Approver, AsJson, DatasetName, DryRun, WhichVersion
 
 app = typer.Typer(help="Show and verify what was trained on, and why.", no_args_is_help=True)
 
@@ -17,9 +17,16 @@ Hashes = Annotated[list[str] | None, typer.Argument(help="Rows' hashes, or their
 Records = Annotated[Path | None, typer.Option("--file", help="A file of the records themselves.")]
 InDataset = Annotated[
     str | None,
-    typer.Option("--dataset", help="The dataset of --position, or whose columns --file has."),
+    typer.Option("--dataset", help="The dataset of --position or --where, or of --file's columns."),
 ]
 Positions = Annotated[list[int] | None, typer.Option("--position", min=0, help="A row, from 0.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=VALUE",
+        help="The rows with this value, which is not recorded. Repeat it to add more rows.",
+    ),
+]
 
 
 class ExportFormat(StrEnum):
@@ -62,6 +69,7 @@ def diff(
 def row(
     hashes: Hashes = None,
     file: Records = None,
+    where: Where = None,
     dataset: InDataset = None,
     positions: Positions = None,
     version: WhichVersion = None,
@@ -69,7 +77,7 @@ def row(
     as_json: AsJson = False,
 ) -> None:
     """Every decision on a row, and every adapter that was trained on it."""
-    choice = (hashes or [], file, dataset, positions or [], version)
+    choice = (hashes or [], file, dataset, positions or [], version, where or [])
     exit_after(lambda: commands().row(choice, show, as_json), as_json)
 
 
@@ -78,15 +86,17 @@ def forget(
     reason: Annotated[str, typer.Option(help="It is recorded: quote nothing from the row.")],
     hashes: Hashes = None,
     file: Records = None,
+    where: Where = None,
     dataset: InDataset = None,
     positions: Positions = None,
     version: WhichVersion = None,
     dry_run: DryRun = False,
+    approver: Approver = None,
     as_json: AsJson = False,
 ) -> None:
     """Erase every stored copy of a row, and bar it from later versions."""
-    choice = (hashes or [], file, dataset, positions or [], version)
-    exit_after(lambda: commands().forget(choice, reason, dry_run, as_json), as_json)
+    choice = (hashes or [], file, dataset, positions or [], version, where or [])
+    exit_after(lambda: commands().forget(choice, reason, dry_run, approver, as_json), as_json)
 
 
 @app.command()
@@ -133,6 +143,7 @@ def export(
     format: Annotated[ExportFormat, typer.Option()],
     out: Annotated[Path | None, typer.Option(help="A file. Default: stdout.")] = None,
     version: WhichVersion = None,
+    approver: Approver = None,
 ) -> None:
     """Write a version's lineage for other tools, or for print."""
-    exit_after(lambda: commands().export(name, version, format.value, out), as_json=False)
+    exit_after(lambda: commands().export(name, version, format.value, out, approver), as_json=False)

@@ -21,12 +21,12 @@ from larf_dagster.basics.hashing import hash_bytes, hash_file
 from larf_dagster.basics.progress import note
 from larf_dagster.basics.terminal import print_document, print_json, print_lines
 from larf_dagster.cli.audit import text
+from larf_dagster.data.column_match import ColumnValue
 from larf_dagster.publishing.out_folder import MANIFEST, SIGNATURE
-from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
 
-RowChoice = tuple[Sequence[str], Path | None, str | None, Sequence[int], str | None]
-"""Hashes, a file of records, a dataset, positions in it, and its version."""
+RowChoice = tuple[Sequence[str], Path | None, str | None, Sequence[int], str | None, Sequence[str]]
+"""Hashes, a file of records, a dataset, positions in it, its version, and each COLUMN=VALUE."""
 
 
 def show(name: str, version: str | None, as_json: bool) -> bool:
@@ -35,14 +35,16 @@ def show(name: str, version: str | None, as_json: bool) -> bool:
     return _print(lookups.lineage_report(dossier), text.tree(dossier), as_json)
 
 
-def roll_back(name: str, adapter: str | None, reason: str, as_json: bool) -> bool:
-    workspace = existing_workspace()
+def roll_back(
+    name: str, adapter: str | None, reason: str, approver: str | None, as_json: bool
+) -> bool:
+    workspace = existing_workspace(approver=approver)
     rollback.roll_back(workspace.datasets.named(name), adapter, reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
 
 
-def withdraw(name: str, reason: str, as_json: bool) -> bool:
-    workspace = existing_workspace()
+def withdraw(name: str, reason: str, approver: str | None, as_json: bool) -> bool:
+    workspace = existing_workspace(approver=approver)
     rollback.withdraw(workspace.datasets.named(name), reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
 
@@ -65,28 +67,38 @@ def diff(name: str, old: str | None, new: str | None, as_json: bool) -> bool:
 
 def row(choice: RowChoice, with_text: bool, as_json: bool) -> bool:
     workspace = existing_workspace()
-    report = rows.trace_rows(lookups.choose_rows(*choice, workspace), workspace)
-    fields, lines = report.model_dump(mode="json"), list(text.rows(report))
+    row_hashes, matched = lookups.choose_rows(*choice[:-1], _conditions(choice), workspace)
+    report = rows.trace_rows(row_hashes, workspace)
+    fields = report.model_dump(mode="json") | {"matched": matched}
+    lines = [*text.matches(matched), *text.rows(report)]
     if with_text:
         fields["texts"] = texts = read_texts(report, workspace)
         lines += text.row_texts(report, texts)
     return _print(fields, lines, as_json)
 
 
-def forget(choice: RowChoice, reason: str, dry_run: bool, as_json: bool) -> bool:
-    workspace = existing_workspace()
-    row_hashes = lookups.choose_rows(*choice, workspace, to_erase=True)
+def forget(
+    choice: RowChoice, reason: str, dry_run: bool, approver: str | None, as_json: bool
+) -> bool:
+    workspace, where = existing_workspace(approver=approver), _conditions(choice)
+    if any(condition.is_quoted_in(reason) for condition in where):
+        raise InputError("The reason is recorded for good: leave the value of --where out of it.")
+    row_hashes, matched = lookups.choose_rows(*choice[:-1], where, workspace, to_erase=True)
     if not reason.strip():
         raise InputError("Give a --reason, such as the request's reference.")
     erasure = forget_rows(row_hashes, reason, dry_run, workspace)
     for row_hash in erasure.unseen:
         note(f"Warning: no version has held {row_hash}. Is it the row that you mean?")
-    report = erasure.model_dump(mode="json") | {"dry_run": dry_run}
-    return _print(report, text.erasure(erasure, dry_run), as_json)
+    report = erasure.model_dump(mode="json") | {"dry_run": dry_run, "matched": matched}
+    return _print(report, [*text.matches(matched), *text.erasure(erasure, dry_run)], as_json)
 
 
-def gc(keep: int, dry_run: bool, as_json: bool) -> bool:
-    freed = collect_garbage(keep, dry_run, existing_workspace())
+def _conditions(choice: RowChoice) -> list[ColumnValue]:
+    return list(map(ColumnValue.parse, choice[-1]))
+
+
+def gc(keep: int, dry_run: bool, approver: str | None, as_json: bool) -> bool:
+    freed = collect_garbage(keep, dry_run, existing_workspace(approver=approver))
     report = freed.model_dump(mode="json") | {"dry_run": dry_run}
     return _print(report, text.freed(freed, dry_run), as_json)
 
@@ -121,10 +133,12 @@ def copy(file: Path) -> bool:
     return True
 
 
-def export(name: str, version: str | None, format: str, out: Path | None) -> bool:
+def export(
+    name: str, version: str | None, format: str, out: Path | None, approver: str | None
+) -> bool:
     from larf_dagster.audit.exports import EXPORTS
 
-    history = history_of(name, workspace := existing_workspace())
+    history = history_of(name, workspace := existing_workspace(approver=approver))
     content, ledger = EXPORTS[format](dossier_of(history, history.find(version))), workspace.ledger
     if out is None:
         print_document(content)
@@ -135,7 +149,7 @@ def export(name: str, version: str | None, format: str, out: Path | None) -> boo
             f"{out} is not an export, or has been edited: give another file with --out."
         )
     else:
-        details = {"dataset": name, "format": format, "by": user()}
+        details = {"dataset": name, "format": format, **workspace.actor}
         ledger.record_event("exported", hash_bytes(content.encode()), details)
         write_whole(out, content.encode())
     return True

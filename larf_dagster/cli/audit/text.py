@@ -16,6 +16,7 @@ from larf_dagster.audit.forget import Erasure
 from larf_dagster.audit.gc import Freed
 from larf_dagster.audit.manifest import Manifest, StepRecord
 from larf_dagster.audit.rows import RowReport, Use
+from larf_dagster.basics.people import describe_actor
 from larf_dagster.basics.terminal import printable
 from larf_dagster.data.display import Part
 from larf_dagster.gating.findings import NOT_SHOWN
@@ -48,6 +49,7 @@ def tree(dossier: Dossier) -> list[str]:
                 _node(f"EXCEPTION for {dossier.kind_of(a)} {a[:12]}: {e}")
                 for a, e in dossier.exceptions
             ),
+            *(_node(f"EXCEPTION for this version: {e}") for e in dossier.data_exceptions),
             *(_node(f"ERASED  {deletion}") for deletion in dossier.deletions),
             *[_releases(dossier.live, dossier.releases)] * bool(dossier.releases),
             _node(f"source  {data.source.location} ({data.source.sha256[:12]})"),
@@ -89,7 +91,7 @@ def _screen(manifest: Manifest) -> str:
 
 def _review(review: Review) -> str:
     when = f"{review.at:%Y-%m-%d %H:%M} UTC"
-    return f"{review.decision} {review.row_hash[:12]}, by {review.by}, {when}: {review.reason}"
+    return f"{review.decision} {review.row_hash[:12]}, by {review.who}, {when}: {review.reason}"
 
 
 def _adapter(manifest: Manifest, dossier: Dossier) -> Tree:
@@ -131,14 +133,14 @@ def _adapter(manifest: Manifest, dossier: Dossier) -> Tree:
 
 def _step(step: StepRecord) -> Tree:
     when = f"{step.computed_at:%Y-%m-%d %H:%M} UTC, run {step.computed_in[:8]}"
-    by = f", by {step.environment.user}" if step.environment.user else ""
+    by = f", by {step.environment.who}" if step.environment.user else ""
     checks = [_node(_verdict(verdict)) for verdict in step.checks]
     return _node(f"{step.asset:<18} {step.version[:12]}  {when}{by}", checks)
 
 
 def _verdict(verdict: Verdict) -> str:
     if override := verdict.override:
-        return f"{verdict.check} FAILED, overridden by {override.by}: {override.reason}"
+        return f"{verdict.check} FAILED, overridden by {override.who}: {override.reason}"
     if verdict.passed:
         return f"{verdict.check} {verdict.outcome}"
     return f"{verdict.check} {'FAILED' if verdict.blocking else 'warned'}: {verdict.message}"
@@ -181,12 +183,17 @@ def diff(difference: Diff) -> Iterator[str]:
         yield "  --json lists them all."
 
 
+def matches(count: int | None) -> Iterator[str]:
+    if count is not None:
+        yield f"Matched {count:,} {'row' if count == 1 else 'different rows'}."
+
+
 def rows(report: RowReport) -> Iterator[str]:
     lines: dict[str, list[Tree]] = {row_hash: [] for row_hash in report.row_hashes}
     for d in report.decisions:
         score = "" if d.score is None else f", score {d.score:.4g}"
         outcome = f"{d.status}{f' ({d.reason})' if d.reason else ''}{score}"
-        run = f"run {d.run_id[:8]}{f', by {d.user}' if d.user else ''}"
+        run = f"run {d.run_id[:8]}{f', by {describe_actor(d.user, d.approver)}' if d.user else ''}"
         lines[d.row_hash].append(
             _node(f"{d.dataset}, version {d.number}, row {d.row}: {outcome}; {run}")
         )

@@ -11,10 +11,11 @@ from typing import Any
 from transformers import Trainer
 
 from larf_dagster.basics.errors import InputError
+from larf_dagster.basics.people import user
 from larf_dagster.basics.progress import note
 from larf_dagster.filtering.trainable import Trainable
 from larf_dagster.model.identity import hash_weights, weight_files
-from larf_dagster.store.environment import user
+from larf_dagster.settings.approvals import GateException
 from larf_dagster.training.hooks.data_origin import why_unobserved
 from larf_dagster.training.hooks.replayer import Replayer
 from larf_dagster.training.observed import KnownBy, TrainingRun, record_training, trainings_of
@@ -38,8 +39,10 @@ _PACKAGES = (
 
 
 class Recorder:
-    def __init__(self, trainer: Trainer, data: Trainable) -> None:
-        self._trainer, self._data = trainer, data
+    def __init__(
+        self, trainer: Trainer, data: Trainable, exceptions: tuple[GateException, ...]
+    ) -> None:
+        self._trainer, self._data, self._exceptions = trainer, data, exceptions
         self._data_is: KnownBy = "declared"
         self._recorded: set[str] = set()
 
@@ -80,6 +83,8 @@ class Recorder:
             by=user(),
             at=datetime.now(UTC),
             packages=_installed_packages(),
+            approver=self._data.workspace.approver,
+            exceptions=self._exceptions,
         )
         record_training(weights, run, self._data.workspace.ledger)
         self._recorded.add(weights)
