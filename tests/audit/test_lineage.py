@@ -135,11 +135,12 @@ def test_exports_of_a_real_history_hold_no_text(audit, larf):
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(content) is None
 
 
-def test_the_documented_queries_answer(audit, workspace):
+def test_the_documented_queries_answer(audit, workspace, larf):
+    larf("withdraw", "chat", "--reason", "Ended.", "--approver", "the owner")
     page = (Path(__file__).parents[2] / "docs" / "audit.md").read_text(encoding="utf-8")
     queries = page.split("```sql")[1].split("```")[0].strip().split("\n\n")
     with workspace.database.transaction() as db:
-        assert [len(db.execute(query).fetchall()) for query in queries] == [3, 1, 1]
+        assert [len(db.execute(query).fetchall()) for query in queries] == [3, 1, 1, 1]
 
 
 def test_an_export_replaces_only_an_export(audit, larf):
