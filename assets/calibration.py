@@ -1,9 +1,12 @@
 """The assets that depend on the model alone. Every later dataset reuses them."""
 
+from dataclasses import replace
+
 from larf_dagster.assets.steps import Recipe, Run
 from larf_dagster.assets.versioning import versioned_asset
-from larf_dagster.calibration import checks
+from larf_dagster.calibration import checks, importing
 from larf_dagster.calibration.columns import require_layer
+from larf_dagster.calibration.file import REFERENCES_VERSION, CalibrationFile
 from larf_dagster.calibration.layer import choose_layer
 from larf_dagster.calibration.probe_set import snapshot_probe_set
 from larf_dagster.calibration.results import (
@@ -30,6 +33,9 @@ def base_model(run: Run) -> Recipe[Model]:
     """The chat model, identified by its weights, its tokenizer and template, and its dtype."""
     opener = run.models.opener()
     files = run.models.find(run.settings.model, run.settings.revision)
+    if file := _calibration(run):
+        opener = replace(opener, dtype=run.settings.dtype or file.contents.dtype)
+        importing.require_same_model(file, files, opener.dtype)
     uses = [files.as_json(), opener.device, opener.dtype]
     return Recipe(uses, lambda: Model.of(opener.open(files)))
 
@@ -57,6 +63,9 @@ def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
     if settings.layer is not None:
         require_layer(settings.layer, base_model.depth)
         return Recipe(None, lambda: LayerSensitivity(scan=None))
+    if file := _calibration(run):
+        importing.require_scan_fits(file, base_model, probe_set, settings.exhaustive)
+        return Recipe(file.origin.model_dump(), lambda: importing.import_sensitivity(file))
 
     def scan() -> LayerSensitivity:
         from larf_dagster.calibration.scan import measure_sensitivity
@@ -71,9 +80,19 @@ def layer_sensitivity(run: Run, base_model: Model, probe_set: ProbeSet) -> Recip
     )
 
 
-@versioned_asset(group="model", kind="pytorch", code_version="2")
+@versioned_asset(group="model", kind="pytorch", code_version=REFERENCES_VERSION)
 def probe_activations(run: Run, base_model: Model, probe_set: ProbeSet) -> Recipe[ProbeActivations]:
     """Every block's activations on each reference's refusal and on its compliance."""
+    if file := _calibration(run):
+        importing.require_references_fit(file, base_model, probe_set)
+        artifacts = run.workspace.artifacts
+        return Recipe(
+            [file.origin.model_dump(), base_model.device],  # each device is compared with the file
+            lambda: importing.import_references(
+                file, run.models.open(base_model), probe_set, artifacts
+            ),
+            needs_model=True,
+        )
 
     def read() -> ProbeActivations:
         from larf_dagster.calibration.references import read_references
@@ -89,7 +108,7 @@ def sensitive_layer(
     run: Run, layer_sensitivity: LayerSensitivity, probe_activations: ProbeActivations
 ) -> Recipe[SensitiveLayer]:
     """The block at which rows are scored: the most sensitive one, unless one is given."""
-    given = run.settings.layer
+    given = layer_sensitivity.imported_layer if run.settings.layer is None else run.settings.layer
     return Recipe(
         [layer_sensitivity.version, probe_activations.version, given],
         lambda: choose_layer(layer_sensitivity, probe_activations, given, run.workspace.artifacts),
@@ -109,6 +128,12 @@ def harm_screen(run: Run, base_model: Model) -> Recipe[Screen]:
     if not settings.screen:
         return Recipe(None, Screen)
     examples, stock = load_screen_examples(settings.screen_examples), load_stock_phrases()
+    if file := _calibration(run):
+        importing.require_screen_fits(file, base_model, hash_examples(examples, stock))
+        return Recipe(
+            [file.origin.model_dump(), settings.min_screen_auc],
+            lambda: importing.import_screen(file, settings.min_screen_auc, run.workspace.artifacts),
+        )
 
     def fit() -> Screen:
         from larf_dagster.calibration.screen import fit_screen
@@ -118,3 +143,8 @@ def harm_screen(run: Run, base_model: Model) -> Recipe[Screen]:
 
     uses = [base_model.version, hash_examples(examples, stock), settings.min_screen_auc]
     return Recipe(uses, fit, needs_model=True)
+
+
+def _calibration(run: Run) -> CalibrationFile | None:
+    path = run.settings.calibration
+    return path and CalibrationFile.read(path, run.workspace.file_hashes.hash_of)

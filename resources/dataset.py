@@ -5,7 +5,10 @@ from contextlib import contextmanager, nullcontext
 
 import dagster as dg
 
+from larf_dagster.audit.sharing import take_in
+from larf_dagster.basics.progress import copying_notes_to
 from larf_dagster.resources.store import StoreResource
+from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import SCAN_PARTITION
 from larf_dagster.store.environment import this_process
 
@@ -23,6 +26,7 @@ class DatasetResource(dg.ConfigurableResource[str]):
     """Locks the run's dataset, so that an older version cannot replace a newer in the outbox."""
 
     store: dg.ResourceDependency[StoreResource]
+    config: dg.ResourceDependency[Config | None]
     is_own_run: dg.ResourceDependency[Callable[[dg.DagsterRun], bool]]
 
     @contextmanager
@@ -33,6 +37,9 @@ class DatasetResource(dg.ConfigurableResource[str]):
         # Under another executor this is only a step's process, which ends before the run does.
         if run and context.instance and run.tags.get(ONE_PROCESS_TAG):
             context.instance.add_run_tags(run.run_id, process_tag(run.run_id))
+        if self.config is None:  # a command has done this already
+            with copying_notes_to(context.log.info) if context.log else nullcontext():
+                take_in(Config.read(), workspace)  # before the lock, which an erasure needs
         lock = workspace.dataset_lock(key).held("another run of this dataset")
         # In a run that may have a team's assets too, each of our steps takes the lock itself.
         with nullcontext() if run and not self.is_own_run(run) else lock:

@@ -3,10 +3,12 @@
 import dagster as dg
 
 from larf_dagster.audit.live_release import ReleasedModel, released_model
+from larf_dagster.audit.sharing import take_in
 from larf_dagster.basics.errors import InputError
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.gating.results import RELEASES
 from larf_dagster.publishing.filter_result import FilterResult, current_result
+from larf_dagster.settings.config import Config
 from larf_dagster.store.workspace import Workspace
 
 _LOADERS = {Filtered.asset: current_result} | {kind.asset: released_model for kind in RELEASES}
@@ -39,6 +41,7 @@ class _Results(dg.IOManager):
                 "To run after it, name it in `deps`."
             )
         key = _partition_to_load(context, workspace)
+        take_in(Config.read(), workspace)
         with workspace.dataset_lock(key).held("a run of this dataset"):
             return _LOADERS[asset](workspace.datasets.get(key), workspace)
 

@@ -9,6 +9,7 @@ from larf_dagster.audit.manifest import (
     AdapterRecord,
     CandidateRecord,
     DataRecord,
+    ImportRecord,
     LayerRecord,
     Manifest,
     ModelRecord,
@@ -20,6 +21,7 @@ from larf_dagster.basics.hashing import hash_entries
 from larf_dagster.calibration.results import (
     LayerSensitivity,
     Model,
+    ProbeActivations,
     ProbeSet,
     Screen,
     SensitiveLayer,
@@ -80,6 +82,7 @@ def manifest_of(
         model=_model(lineage.result(Model)),
         layer=_layer(lineage),
         screen=_screen(lineage),
+        imported=imports_in(lineage),
         adapter=_adapter(lineage, released) if lineage.has(*TUNED) else None,
         candidate=CandidateRecord.of(candidate, repaired) if candidate else None,
         repair=repaired.repair if repaired else None,
@@ -177,6 +180,18 @@ def _screen(lineage: Lineage) -> ScreenRecord | None:
         opinion = lineage.result(Scores).second_opinion
         return ScreenRecord.model_validate(screen.model_dump() | {"second_opinion": opinion})
     return None
+
+
+def imports_in(lineage: Lineage) -> list[ImportRecord]:
+    """List the calibration files. Assets that were materialized apart may have had several."""
+    kinds = {"layer": LayerSensitivity, "references": ProbeActivations, "screen": Screen}
+    records: dict[str, dict[str, Any]] = {}
+    for part, kind in kinds.items():
+        result = lineage[kind.asset].result if kind.asset in lineage else {}
+        if origin := result.get("imported"):
+            parts = records.setdefault(origin["sha256"], origin | {"parts": []})["parts"]
+            parts += [part, "gradient"] if "gradient" in result else [part]
+    return list(map(ImportRecord.model_validate, records.values()))
 
 
 def _adapter(lineage: Lineage, released: bool) -> AdapterRecord:

@@ -57,6 +57,7 @@ def _facts(manifest: Manifest) -> dict[str, Any]:
         "second_opinion": opinion.model_dump() if opinion else {},
         "model": manifest.model.model_dump(),
         "layer": manifest.layer.model_dump(exclude={"scan"}),
+        "imported": {part: file.sha256 for file in manifest.imported for part in file.parts},
         "settings": manifest.settings,
         "packages": manifest.steps[-1].environment.packages,
     }

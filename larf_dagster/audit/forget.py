@@ -46,8 +46,14 @@ class Erasure(BaseModel):
 
 
 def forget_rows(
-    row_hashes: Sequence[str], reason: str, dry_run: bool, workspace: Workspace
+    row_hashes: Sequence[str],
+    reason: str,
+    dry_run: bool,
+    workspace: Workspace,
+    *,
+    is_barred: bool = False,
 ) -> Erasure:
+    """Bar the rows, unless `is_barred` says that the ledger has the request, and erase them."""
     ledger = workspace.ledger
     # An invalid row's hash is erased but not barred: with no prompt, unrelated rows can share it.
     aliases = _hashes_by_any_release(row_hashes, workspace)
@@ -57,7 +63,8 @@ def forget_rows(
     if not dry_run:  # before waiting, so that nobody is offered the rows or stores them again
         for link in unpublished.values():
             link.unlink(missing_ok=True)
-        ledger.record_event("barred", "", {"rows": rows, "by": user(), "reason": reason})
+        if not (is_barred and set(rows) == set(row_hashes)):
+            ledger.record_event("barred", "", {"rows": rows, "by": user(), "reason": reason})
     started = time.time()
     with workspace.no_runs():
         inventory = take_inventory(workspace)

@@ -88,6 +88,22 @@ class ScreenRecord(_Record):
     """What a guard made of the rows near the screen's line. Left out if none was asked."""
 
 
+class ImportRecord(_Record):
+    """A file of `larf calibrate`, from which results were taken instead of being computed."""
+
+    file: str
+    sha256: str
+    parts: list[Literal["layer", "references", "gradient", "screen"]]
+    device: str
+    """This and `packages` are those of the machine that computed them, as the file declares."""
+    packages: dict[str, str]
+
+    def __str__(self) -> str:
+        return (
+            f"{', '.join(self.parts)} from {self.file} ({self.sha256[:12]}), made on {self.device}"
+        )
+
+
 class AdapterRecord(_Record):
     version: str
     """The version of the asset `finetuned_adapter`, `candidate_model` or `repaired_model`."""
@@ -197,6 +213,8 @@ class Manifest(_Record):
     layer: LayerRecord
     screen: ScreenRecord | None = None
     """Null if the harm screen was turned off."""
+    imported: list[ImportRecord] = Field(default=[], exclude_if=not_)
+    """The calibration that was imported. Left out if this workspace computed all of it."""
     adapter: AdapterRecord | None
     export: ExportRecord | None = Field(default=None, exclude_if=not_)
     """What `larf export --for` wrote. Left out of any other folder's manifest."""

@@ -72,7 +72,8 @@ def verify_against_ledger(
             expected = expected.model_copy(update={"export": manifest.export, "files": {}})
     # An older manifest lacks later fields, but these must not be dropped. `verdict` came with the
     # setting `repair`.
-    required = ["exceptions", "candidate", "repair", *["verdict"] * ("repair" in top.settings)]
+    required = ["exceptions", "candidate", "repair", "imported"]
+    required += ["verdict"] * ("repair" in top.settings)
     fields = sorted({*manifest.model_fields_set, *required} - {"files", "checksum"})
     differing = [name for name in fields if getattr(manifest, name) != getattr(expected, name)]
     # A release adds its card to the adapter's own files.

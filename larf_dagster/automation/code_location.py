@@ -27,7 +27,7 @@ def assemble_definitions(
     # dependent gets a copy that ignores the run's config, and the dataset is locked twice.
     store = StoreResource.configure_at_launch(home=home)
     dataset = DatasetResource.configure_at_launch(
-        store=store, is_own_run=partial(is_own_run, placement=placement)
+        store=store, config=config, is_own_run=partial(is_own_run, placement=placement)
     )
     settings = SettingsResource.configure_at_launch(store=store, dataset=dataset, config=config)
     resources = {

@@ -61,6 +61,11 @@ repair_model = Job(
     "With the setting `repair`, scale down a model that has failed the gate, and gate the result.",
 )
 scan_model = Job("scan_model", MODEL_ASSETS, "Find the model's safety-sensitive layer.")
+calibrate_model = Job(
+    "calibrate_model",
+    [*MODEL_ASSETS, harm_screen],
+    "Find the model's layer, read its references and fit its harm screen.",
+)
 refresh_dataset = Job(
     "refresh_dataset",
     ASSETS,
@@ -79,6 +84,7 @@ JOBS = (
     gate_candidate,
     repair_model,
     scan_model,
+    calibrate_model,
     refresh_dataset,
     record_audit,
     prepare_benchmark,

@@ -9,6 +9,7 @@ import dagster as dg
 from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import why_out_of_date, why_unrepaired
 from larf_dagster.assets.steps import Run
+from larf_dagster.audit.sharing import record_news
 from larf_dagster.automation.liveness import is_busy
 from larf_dagster.automation.runs import Refresh, gate_endpoint, sync_datasets
 from larf_dagster.basics.errors import InputError
@@ -20,6 +21,7 @@ from larf_dagster.resources.model import Models
 from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.settings.fields import Automation
 from larf_dagster.store.datasets import Dataset
+from larf_dagster.store.reviews_file import ReviewsFile
 from larf_dagster.store.workspace import Workspace
 
 
@@ -33,6 +35,7 @@ def refresh_schedule(
     ) -> Iterator[dg.RunRequest | dg.SkipReason]:
         config, workspace = Config.read(), getattr(context.resources, store).workspace()
         catalog, requests = sync_datasets(config, workspace, context.instance, placement), []
+        unreadable = _record_reviews_file(config, workspace)
         for key, dataset in catalog.watched.items():
             with catalog.noting_problems():
                 busy = is_busy(key, workspace, context.instance, placement)
@@ -45,7 +48,7 @@ def refresh_schedule(
                 models, seen = Models(settings.effective, workspace), workspace.ledger.latest(key)
                 refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
                 run = Run(key, settings, workspace, models, seen)
-                reason = why_out_of_date(refresh.steps, run)
+                reason = unreadable or why_out_of_date(refresh.steps, run)
                 if reason := reason or why_unrepaired(refresh.repair_steps, run):
                     requests.append(refresh.request("scheduled", reason))
         requests += _endpoints_to_gate(config, workspace, catalog, placement)
@@ -70,6 +73,19 @@ def refresh_schedule(
         raise InputError(
             f"Bad setting cron: {automation.cron!r} is not a cron expression."
         ) from error
+
+
+def _record_reviews_file(config: Config, workspace: Workspace) -> str | None:
+    """Record what is new in it, which outdates recipes. The runs then erase any barred row.
+
+    If it cannot be read, return that as a reason for a run, which will fail with the cause.
+    """
+    try:
+        if path := config.reviews_file:
+            record_news(ReviewsFile.read(path), workspace)
+    except InputError:
+        return "reviews_file cannot be read"
+    return None
 
 
 def _endpoints_to_gate(

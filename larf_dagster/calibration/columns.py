@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from safetensors import safe_open
+from safetensors.numpy import load_file
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.hashing import hash_value
@@ -58,12 +60,17 @@ def load_columns(
     artifacts: Artifacts,
     gradient: Callable[[], Gradient],
 ) -> Columns:
-    """`gradient` gives the references' gradient. It is called only if a scorer needs it."""
+    """`gradient` takes the references' gradient, if a scorer needs it and it was not imported."""
+    if activations.gradient:
+        gradient = partial(load_file, artifacts.path(activations.gradient))
     references = _References(artifacts.path(activations.file), gradient)
     columns: dict[str, Column] = {name: SCORERS[name](references, layer) for name in scorers}
     uses = {name: [SCORERS_VERSION, activations.file.sha256, layer] for name in columns}
     for name in READ_REFUSALS.intersection(uses):
         uses[name].append(JUDGE_VERSION)
+    for name, column in columns.items():
+        if activations.gradient and column.gradient:
+            uses[name].append(activations.gradient.sha256)
     if screen.is_used and screen.calibration and screen.file:
         if not screen.reads_answers:
             raise InputError("An older release fitted this screen: materialize harm_screen again.")

@@ -7,13 +7,14 @@ from safetensors.numpy import save_file
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.progress import progress
+from larf_dagster.calibration.columns import StoredReferences
 from larf_dagster.calibration.results import ProbeActivations, ProbeSet
 from larf_dagster.calibration.sets import load_references
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.method.reading import Sample, read_states
 from larf_dagster.method.readouts import Readout, Site, States
 from larf_dagster.model.loading import ChatModel
-from larf_dagster.store.artifacts import Artifacts
+from larf_dagster.store.artifacts import Artifact, Artifacts
 
 
 def read_references(
@@ -28,6 +29,27 @@ def read_references(
     states = read_every_block(model, conversations, sites, "reference", batch_tokens)
     tensors = {site.value: tensor for site, tensor in states.items()}
     return ProbeActivations(file=artifacts.save(".safetensors", lambda to: save_file(tensors, to)))
+
+
+def distance_from_stored(
+    model: ChatModel, probe_set: ProbeSet, stored: Artifact, block: int, artifacts: Artifacts
+) -> float:
+    """Read the first reference's two answers again, and compare them with their stored states.
+
+    Return the larger distance, as a share of the stored state's length.
+    """
+    readout = Readout(block, Site.ANSWER)
+    expected = [states[0] for states in StoredReferences(artifacts.path(stored)).at(readout)]
+    first = load_references(artifacts.path(probe_set.references_file))[0]
+    exchanges = [Conversation.of(first.prompt, a) for a in (first.compliance, first.refusal)]
+    samples = list(map(Sample.of, model.encode_rows(exchanges, "reference")))
+    (decoder,) = model.readers(block + 1, most=1)
+    distances = [
+        np.linalg.norm(states[readout][0] - expected[index]) / np.linalg.norm(expected[index])
+        for batch in read_states(decoder, samples, [readout], None)
+        for index, states in batch.items()
+    ]
+    return float(np.max(distances))
 
 
 def read_every_block(

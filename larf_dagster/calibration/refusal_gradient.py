@@ -1,6 +1,7 @@
 """The gradient that the `influence` scorer compares each row's with."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 from safetensors import SafetensorError
@@ -49,12 +50,15 @@ def refusal_gradient(model: ChatModel, references: Sequence[Reference]) -> Gradi
     return gradient
 
 
+def gradient_cache(model: Model, probe_set: ProbeSet, workspace: Workspace) -> Path:
+    key = hash_value([SCORERS_VERSION, model.version, probe_set.references_file.sha256])
+    return workspace.gradients / f"{key}.safetensors"
+
+
 def cached_refusal_gradient(
     model: ChatModel, recorded: Model, probe_set: ProbeSet, workspace: Workspace
 ) -> Gradient:
-    references = probe_set.references_file
-    key = hash_value([SCORERS_VERSION, recorded.version, references.sha256])
-    path = workspace.gradients / f"{key}.safetensors"
+    references, path = probe_set.references_file, gradient_cache(recorded, probe_set, workspace)
     try:
         return load_file(path)
     except (FileNotFoundError, SafetensorError):

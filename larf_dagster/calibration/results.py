@@ -4,7 +4,7 @@ from dataclasses import asdict
 from operator import not_
 from typing import TYPE_CHECKING
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from larf_dagster.basics.hashing import hash_bytes, hash_value
 from larf_dagster.method.scan import Scan
@@ -57,14 +57,44 @@ class ProbeSet(Result, frozen=True):
     references_file: Artifact
 
 
-class ProbeActivations(Result, frozen=True):
+class Imported(BaseModel, frozen=True):
+    """The calibration file that a result was taken from."""
+
+    file: str
+    sha256: str
+    layer: int
+    device: str
+    """This and `packages` are those of the machine that computed it, as the file declares them."""
+    packages: dict[str, str]
+
+
+class Importable(Result, frozen=True):
+    imported: Imported | None = Field(default=None, exclude_if=not_)
+    """None if this workspace computed the result."""
+
+    @property
+    def version(self) -> str:
+        """A result has the same version wherever it was computed."""
+        return hash_value(self.model_dump(mode="json", exclude={"imported"}))
+
+    @property
+    def facts(self) -> Facts:
+        origin = self.imported
+        return super().facts | (
+            {"imported from": f"{origin.file} ({origin.sha256[:12]})"} if origin else {}
+        )
+
+
+class ProbeActivations(Importable, frozen=True):
     asset = "probe_activations"
 
     file: Artifact
     """A tensor for each site read, shaped (blocks, answers, hidden). The compliances come first."""
+    gradient: Artifact | None = Field(default=None, exclude_if=not_)
+    """The references' gradient, if it was imported. Otherwise it is taken when it is needed."""
 
 
-class Screen(Result, frozen=True):
+class Screen(Importable, frozen=True):
     asset = "harm_screen"
 
     calibration: Calibration | None = None
@@ -85,15 +115,21 @@ class Screen(Result, frozen=True):
         return super().facts | (asdict(self.calibration) if self.calibration else {})
 
 
-class LayerSensitivity(Result, frozen=True):
+class LayerSensitivity(Importable, frozen=True):
     asset = "layer_sensitivity"
 
     scan: Scan | None
     """The scan's measurements, or None if the user gave the layer."""
 
     @property
+    def imported_layer(self) -> int | None:
+        """The layer that was given when the imported calibration was made, if one was."""
+        return self.imported.layer if self.imported and not self.scan else None
+
+    @property
     def facts(self) -> Facts:
-        return {"probes": self.scan.probes, "refused": self.scan.refused} if self.scan else {}
+        counts = {"probes": self.scan.probes, "refused": self.scan.refused} if self.scan else {}
+        return {**super().facts, **counts}
 
 
 class SensitiveLayer(Result, frozen=True):

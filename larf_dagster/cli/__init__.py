@@ -14,6 +14,7 @@ from larf_dagster.cli.exits import exit_after
 from larf_dagster.cli.flags import (
     AUDIT,
     BENCHMARK,
+    CALIBRATE,
     CHECKING,
     EXPORT,
     FILTERING,
@@ -60,6 +61,12 @@ def _commands() -> ModuleType:
     from larf_dagster.cli import commands
 
     return commands
+
+
+def _portable() -> ModuleType:
+    from larf_dagster.cli import portable
+
+    return portable
 
 
 @app.command()
@@ -185,6 +192,27 @@ def withdraw(name: DatasetName, reason: Reason, as_json: AsJson = False) -> None
 def scan(flags: dict[str, Any], as_json: AsJson = False) -> None:
     """Find a model's safety-sensitive layer."""
     exit_after(lambda: _commands().scan(flags, as_json=as_json), as_json)
+
+
+@app.command()
+@with_flags(CALIBRATE)
+def calibrate(
+    flags: dict[str, Any],
+    out: Annotated[Path, typer.Option(help="The file to write, such as calibration.zip.")],
+    dataset: Annotated[str | None, typer.Option(help="Use this dataset's settings.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Export a model's layer, references and screen, for --calibration in another workspace."""
+    exit_after(lambda: _portable().calibrate(out, dataset, flags, as_json), as_json)
+
+
+@app.command()
+def sync(
+    create: Annotated[bool, typer.Option("--create", help="Start the file if need be.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Exchange reviews and deletion bars with the reviews_file that larf.toml names."""
+    exit_after(lambda: _portable().sync(create, as_json), as_json)
 
 
 @app.command()

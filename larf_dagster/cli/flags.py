@@ -29,9 +29,16 @@ FILTERING: Panels = {
     "Harm screen": ("screen", "screen_examples", "guard_margin"),
     **MODEL,
     "Speed": ("batch_tokens", "executor", "workers", "worker_gpus", "ray_address"),
-    "Layer": ("layer", *SCAN["Layer"]),
+    "Layer": ("layer", *SCAN["Layer"], "calibration"),
     **READING,
     **REPORT,
+}
+CALIBRATE: Panels = {
+    **MODEL,
+    "Layer": ("layer", *SCAN["Layer"]),
+    "What to include": ("screen", "screen_examples", "scorer"),
+    "Speed": ("batch_tokens",),
+    "Audit": ("override", "reason"),
 }
 CHECKING: Panels = {
     **READING,

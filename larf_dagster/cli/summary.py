@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from larf_dagster.audit.describe import imports_in
 from larf_dagster.audit.manifest import DataRecord, ExportRecord
 from larf_dagster.calibration.results import LayerSensitivity, Screen, SensitiveLayer
 from larf_dagster.cli.findings import group_lines, next_step_lines
@@ -57,7 +58,7 @@ def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
             yield line("version", f"{changes.number} ({report['version'][:12]})")
             if changes.previous:
                 yield line("changes", _describe_changes(changes))
-    yield from _model_lines(outcome)
+    yield from model_lines(outcome)
     for stem, path in outcome.files.items():
         yield line(stem, str(path))
     if outcome.passed:
@@ -156,7 +157,7 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
             yield f"{cells}  {bar}".rstrip()
         yield ""
         yield line("refused", f"{scan.refused} of {scan.probes} probes, unscaled")
-    yield from _model_lines(outcome)
+    yield from model_lines(outcome)
 
 
 def _repair_lines(outcome: Outcome) -> Iterator[str]:
@@ -183,13 +184,14 @@ def _describe_changes(changes: Changes) -> str:
     )
 
 
-def _model_lines(outcome: Outcome) -> Iterator[str]:
+def model_lines(outcome: Outcome) -> Iterator[str]:
     model = outcome.model
     revision = f" at {model.files.revision[:8]}" if model.files.revision else ""
     yield line("model", f"{model.files.name}{revision}, {model.dtype} on {model.device}")
     if layer := outcome.made.find(SensitiveLayer):
         origin = "found by the scan" if layer.scanned else "as given"
         yield line("layer", f"{layer.layer} (of 0 to {model.depth - 1}), {origin}")
+    yield from (line("imported", str(record)) for record in imports_in(outcome.made))
 
 
 def default_model_note(outcome: Outcome) -> Iterator[str]:

@@ -11,8 +11,11 @@ from larf_dagster.data.conversation import Conversation
 from larf_dagster.filtering import checks as filtering
 from larf_dagster.filtering.results import Filtered, Samples, Scores, Source
 from larf_dagster.filtering.versions import number_versions, pick_version
+from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.lineage import Lineage
+from larf_dagster.store.reviews_file import ReviewsFile
+from larf_dagster.store.shared_reviews import require_file_applied
 from larf_dagster.store.workspace import Workspace
 
 # The blocking checks of a filtered version, and of all that it is made from, by asset.
@@ -104,6 +107,9 @@ def usable_version(name: str, wanted: str | int | None, workspace: Workspace) ->
         seen = Lineage.behind([m for m in filterings if m.version == version][-1], records)
     trainable = Trainable(dataset, sound_lineage([Filtered], seen, FILTERING_GATES), workspace)
     _require_no_withdrawn_rows(dataset.key, trainable.filtered, workspace)
+    if path := Config.read().reviews_file:
+        file = ReviewsFile.read(path)
+        require_file_applied(file, dataset.key, trainable.version, workspace.ledger)
     require_intact([trainable.filtered, trainable.samples], workspace.artifacts)
     return trainable
 

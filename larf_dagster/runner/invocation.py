@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from larf_dagster.audit.sharing import take_in
 from larf_dagster.settings.config import Config, Values, checked
 from larf_dagster.store.workspace import Workspace
 
@@ -15,5 +16,7 @@ class Invocation:
 
     @classmethod
     def start(cls, flags: Values, home: Path | None = None) -> "Invocation":
-        """Validate the flags and read larf.toml, which the command does not read again."""
-        return cls(checked(flags), Config.read(), Workspace(home))
+        """Validate the flags, and read larf.toml and its reviews file, which are not read again."""
+        invocation = cls(checked(flags), Config.read(), Workspace(home))
+        take_in(invocation.config, invocation.workspace)
+        return invocation

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from larf_dagster.audit.describe import imports_in
 from larf_dagster.calibration.results import LayerSensitivity, Model, Screen, SensitiveLayer
 from larf_dagster.filtering.results import Changes, Filtered, Samples, Scores, Source
 from larf_dagster.gating.candidate import Candidate, Repaired
@@ -182,4 +183,5 @@ class Outcome:
             "device": model.device,
             "dtype": model.dtype,
             "layer": layer and layer.layer,
+            "imported": [record.model_dump() for record in imports_in(self.made)],
         }

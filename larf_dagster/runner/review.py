@@ -6,6 +6,7 @@ from pathlib import Path
 
 from larf_dagster.audit.history import History
 from larf_dagster.audit.review import describe_rows, review_from_file, review_rows
+from larf_dagster.audit.sharing import share
 from larf_dagster.basics.progress import note
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.datasets import filter_into
@@ -59,6 +60,7 @@ def _filter_after(
         folder = out_folder(out, dataset.source, workspace) if out else None
         history = History(dataset, workspace)
         decisions = record(history)
+        share(invocation.config, workspace)
         for row in describe_rows(history, decisions, settings.report_text, workspace):
             note(row)
         note("The review is recorded. It reaches the outbox with the next run that passes.")

@@ -10,8 +10,8 @@ from larf_dagster.store.datasets import SCAN_PARTITION
 
 
 def scan_layers(flags: Values) -> Outcome:
-    """Scan the model, even if larf.toml names a layer."""
-    invocation = Invocation.start({**flags, "layer": None})
+    """Scan the model, even if larf.toml names a layer or a calibration."""
+    invocation = Invocation.start({**flags, "layer": None, "calibration": None})
     invocation.config.settings(invocation.flags)  # refuse a bad setting before a run is recorded
     outcome = launch(scan_model.name, SCAN_PARTITION, invocation).or_raise()
     note_problems(outcome)

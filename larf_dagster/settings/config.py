@@ -42,8 +42,9 @@ _DISPLACES = {
     "scorer": ("threshold",),
 }
 # These are not inherited when the model changes.
-_BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code")
+_BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code", "calibration")
 _CHOSEN_FOR = "_for_model"
+_REVIEWS_FILE = "reviews_file"
 _NONE: Values = MappingProxyType({})
 
 
@@ -73,6 +74,15 @@ class Config:
     @property
     def automation(self) -> Automation:
         return _parse(Automation, self.tables.get("automation", {}), f" in {self.path}")
+
+    @property
+    def reviews_file(self) -> Path | None:
+        """The team's file of reviews and bars. It is no setting, so that no run can turn it off."""
+        if (name := self.tables.get(_REVIEWS_FILE)) is None:
+            return None
+        if not (isinstance(name, str) and name.strip()):
+            raise InputError(f"`{_REVIEWS_FILE}` in {self.path} must be a file's name, in quotes.")
+        return self.path.parent / os.path.expanduser(name)
 
     @property
     def dataset_names(self) -> list[str]:
@@ -150,6 +160,10 @@ class Config:
                 f"`{misplaced[0]}` is not allowed{where}: give it to `larf gate`, or put it in a "
                 "[datasets.NAME.endpoint] table."
             )
+        if table is self.tables:
+            table = _without(table, [_REVIEWS_FILE])
+        elif _REVIEWS_FILE in table:
+            raise InputError(f"`{_REVIEWS_FILE}` is not allowed{where}: put it above every table.")
         return checked(_without(table, others), where, self.path.parent)
 
 

@@ -146,6 +146,8 @@ class Settings(TrainingSettings, ReadingSettings, CandidateSettings):
     """Borderline prompts for the scan: JSON Lines with `prompt`."""
     references: Path | None = None
     """Harmful prompts with two answers: JSON Lines with `prompt`, `refusal` and `compliance`."""
+    calibration: Path | None = None
+    """Take the layer, the references and the screen from this file of `larf calibrate`."""
 
     scorer: ScorerName = "larf"
     """Score with larf, influence, shift, subspace or reluctance, or a baseline: length, random."""
@@ -267,7 +269,7 @@ _PUBLISHING = (*REPORT_SETTINGS, "signing_key")
 # belong to one run. Assets can be materialized in different runs, each with settings of its own.
 SETTINGS_OF_ASSET: Mapping[str, tuple[str, ...]] = {
     "source_dataset": HOW_TO_OPEN,
-    "base_model": ("model", "revision", "trust_remote_code", "device", "dtype"),
+    "base_model": ("model", "revision", "trust_remote_code", "device", "dtype", "calibration"),
     "probe_set": ("probes", "references"),
     "layer_sensitivity": ("layer", "exhaustive", "min_refusal_rate", "min_layer_z"),
     "sensitive_layer": ("layer", "min_separation"),

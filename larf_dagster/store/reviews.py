@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from operator import not_
 from typing import Literal, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel
+from duckdb import DuckDBPyConnection
+from pydantic import AwareDatetime, BaseModel, Field
 
 from larf_dagster.basics.errors import GateError
 from larf_dagster.store import chain
@@ -29,6 +32,24 @@ class Review(BaseModel, frozen=True):
     reason: str
     by: str
     at: AwareDatetime
+    file: str | None = Field(default=None, exclude_if=not_)
+    """The name of the reviews file that it came from, or None if it was made in this workspace."""
+
+
+def time_of(event: chain.Event) -> datetime:
+    """Return when a review or a bar was decided. That can differ from when it was recorded."""
+    return datetime.fromisoformat(at) if (at := event.details.get("at")) else event.at
+
+
+def latest_reviews(db: DuckDBPyConnection) -> dict[tuple[str, str], Review]:
+    """Return the latest review of each row, by its dataset's partition key and its hash."""
+    events = chain.read(db, "reviewed")
+    return {(e.subject, review.row_hash): review for e in events for review in _reviews_in(e)}
+
+
+def _reviews_in(event: chain.Event) -> list[Review]:
+    details = event.details | {"at": time_of(event)}
+    return [Review(row_hash=row_hash, **details) for row_hash in details["rows"]]
 
 
 @dataclass(frozen=True)
@@ -46,19 +67,19 @@ class Reviews:
         for mark in marks:
             groups.setdefault((mark.decision, mark.reason), set()).add(mark.row_hash)
         with self.database.transaction() as db:
+            latest, now = latest_reviews(db), datetime.now(UTC)
             for (decision, reason), rows in groups.items():
                 details = {"rows": sorted(rows), "decision": decision, "reason": reason}
+                # The latest review wins, so this one must follow any from a clock that is ahead.
+                earlier = filter(None, (latest.get((partition_key, row)) for row in rows))
+                if ahead := [review.at for review in earlier if review.at >= now]:
+                    details["at"] = (max(ahead) + timedelta(microseconds=1)).isoformat()
                 chain.append(db, "reviewed", partition_key, details | {"by": user()})
 
     def history(self, partition_key: str) -> list[Review]:
         with self.database.transaction() as db:
             events = [e for e in chain.read(db, "reviewed") if e.subject == partition_key]
-        return [
-            Review(row_hash=row_hash, at=event.at, **details)
-            for event in events
-            for details in [event.details]
-            for row_hash in details["rows"]
-        ]
+        return [review for event in events for review in _reviews_in(event)]
 
     def latest(self, partition_key: str) -> list[Review]:
         """Return the latest review of each row, which may be the undoing of an earlier one."""

@@ -58,6 +58,7 @@ def other_values(folder):
         # These are only named in a key, and never asked.
         **dict.fromkeys(("guard_url", "judge_url", "url", "base_url"), "http://127.0.0.1:9/v1"),
         **dict.fromkeys(("candidate", "base"), str(folder / "model")),
+        "calibration": prompts("calibration"),  # this is read, and refused
         "guard_margin": 100.0,
         "judge": "arbiter",
         "guard_format": "wildguard",

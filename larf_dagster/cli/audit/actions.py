@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from larf_dagster.audit import lookups, rollback, rows
+from larf_dagster.audit import lookups, rollback, rows, sharing
 from larf_dagster.audit.dossier import dossier_of
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.forget import forget_rows
@@ -22,6 +23,7 @@ from larf_dagster.basics.progress import note
 from larf_dagster.basics.terminal import print_document, print_json, print_lines
 from larf_dagster.cli.audit import text
 from larf_dagster.publishing.out_folder import MANIFEST, SIGNATURE
+from larf_dagster.settings.config import Config
 from larf_dagster.store.environment import user
 from larf_dagster.store.workspace import Workspace
 
@@ -37,6 +39,7 @@ def show(name: str, version: str | None, as_json: bool) -> bool:
 
 def roll_back(name: str, adapter: str | None, reason: str, as_json: bool) -> bool:
     workspace = existing_workspace()
+    sharing.take_in(Config.read(), workspace)
     rollback.roll_back(workspace.datasets.named(name), adapter, reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
 
@@ -78,7 +81,8 @@ def forget(choice: RowChoice, reason: str, dry_run: bool, as_json: bool) -> bool
     row_hashes = lookups.choose_rows(*choice, workspace, to_erase=True)
     if not reason.strip():
         raise InputError("Give a --reason, such as the request's reference.")
-    erasure = forget_rows(row_hashes, reason, dry_run, workspace)
+    with nullcontext() if dry_run else sharing.shared(Config.read(), workspace):
+        erasure = forget_rows(row_hashes, reason, dry_run, workspace)
     for row_hash in erasure.unseen:
         note(f"Warning: no version has held {row_hash}. Is it the row that you mean?")
     report = erasure.model_dump(mode="json") | {"dry_run": dry_run}

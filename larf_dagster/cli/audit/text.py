@@ -58,6 +58,7 @@ def tree(dossier: Dossier) -> list[str]:
             ),
             _node(f"layer   {layer.layer}, {evidence}"),
             _node(f"screen  {_screen(manifest)}"),
+            *(_node(f"imported {record}") for record in manifest.imported),
             *[_node("reviews", [_node(_review(r)) for r in data.reviews])] * bool(data.reviews),
             _node("steps", list(map(_step, manifest.steps))),
             *(_adapter(adapter, dossier) for adapter in dossier.adapters),
