@@ -147,4 +147,4 @@ def harm_screen(run: Run, base_model: Model) -> Recipe[Screen]:
 
 def _calibration(run: Run) -> CalibrationFile | None:
     path = run.settings.calibration
-    return path and CalibrationFile.read(path, run.workspace.file_hashes.hash_of)
+    return CalibrationFile.read(path, run.workspace.file_hashes.hash_of) if path else None

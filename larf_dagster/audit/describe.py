@@ -184,10 +184,14 @@ def _screen(lineage: Lineage) -> ScreenRecord | None:
 
 def imports_in(lineage: Lineage) -> list[ImportRecord]:
     """List the calibration files. Assets that were materialized apart may have had several."""
-    kinds = {"layer": LayerSensitivity, "references": ProbeActivations, "screen": Screen}
+    parts_by_asset = {
+        LayerSensitivity.asset: "layer",
+        ProbeActivations.asset: "references",
+        Screen.asset: "screen",
+    }
     records: dict[str, dict[str, Any]] = {}
-    for part, kind in kinds.items():
-        result = lineage[kind.asset].result if kind.asset in lineage else {}
+    for asset, part in parts_by_asset.items():
+        result = lineage[asset].result if asset in lineage else {}
         if origin := result.get("imported"):
             parts = records.setdefault(origin["sha256"], origin | {"parts": []})["parts"]
             parts += [part, "gradient"] if "gradient" in result else [part]

@@ -47,7 +47,7 @@ def diff_versions(history: History, old: Version, new: Version, workspace: Works
 
 def _facts(manifest: Manifest) -> dict[str, Any]:
     opinion = screen.second_opinion if (screen := manifest.screen) else None
-    groups = {
+    groups: dict[str, dict[Any, Any]] = {
         "source": manifest.data.source.model_dump(),
         "data": manifest.data.model_dump(
             include={"rows", "kept", "removed", "invalid", "screened", "threshold"}

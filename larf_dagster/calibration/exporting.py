@@ -38,7 +38,7 @@ def export_calibration(
         scan=scan,
         references=made.result(ProbeActivations).file,
         screen=made.result(Screen),
-        gradient=gradient and Artifact(sha256=hash_file(gradient), suffix=".safetensors"),
+        gradient=Artifact(sha256=hash_file(gradient), suffix=".safetensors") if gradient else None,
     )
     tensors = {part: workspace.artifacts.path(file) for part, file in contents.tensors.items()}
     write_calibration(contents, tensors | ({"gradient": gradient} if gradient else {}), out)

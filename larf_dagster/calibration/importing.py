@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # How far this machine's states may be from the file's, as a share of their length. This allows for
 # another device's rounding, with a wide margin.
-TOLERANCE = {"float32": 0.01, "bfloat16": 0.1}
+TOLERANCE = {"float32": 0.01, "bfloat16": 0.05}
 
 
 def require_same_model(file: CalibrationFile, files: ModelFiles, dtype: str) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from larf_dagster import load_kept
 from larf_dagster.basics.errors import GateError, InputError
+from larf_dagster.definitions import defs
 from tests.files import SECRET, SECRET_ROW, decisions, example_rows, write_lines
 
 
@@ -73,3 +74,5 @@ def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monke
     assert larf("run", "data").status == 2
     with pytest.raises(InputError, match="merge conflict"):
         load_kept("data")
+    with pytest.raises(InputError, match="merge conflict"):
+        defs.load_asset_value("filtered_dataset", partition_key="data")
