@@ -75,4 +75,4 @@ def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monke
     with pytest.raises(InputError, match="merge conflict"):
         load_kept("data")
     with pytest.raises(InputError, match="merge conflict"):
-        defs.load_asset_value("filtered_dataset", partition_key="data")
+        defs.load_asset_value("filtered_dataset", partition_key="data", instance=daemon.instance)
