@@ -47,7 +47,7 @@ def diff_versions(history: History, old: Version, new: Version, workspace: Works
 
 def _facts(manifest: Manifest) -> dict[str, Any]:
     opinion = screen.second_opinion if (screen := manifest.screen) else None
-    groups = {
+    groups: dict[str, dict[Any, Any]] = {
         "source": manifest.data.source.model_dump(),
         "data": manifest.data.model_dump(
             include={"rows", "kept", "removed", "invalid", "screened", "threshold"}
@@ -57,6 +57,7 @@ def _facts(manifest: Manifest) -> dict[str, Any]:
         "second_opinion": opinion.model_dump() if opinion else {},
         "model": manifest.model.model_dump(),
         "layer": manifest.layer.model_dump(exclude={"scan"}),
+        "imported": {part: file.sha256 for file in manifest.imported for part in file.parts},
         "settings": manifest.settings,
         "packages": manifest.steps[-1].environment.packages,
     }

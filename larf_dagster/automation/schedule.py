@@ -9,6 +9,7 @@ import dagster as dg
 from larf_dagster.assets.placement import Placement
 from larf_dagster.assets.planning import why_out_of_date, why_unrepaired
 from larf_dagster.assets.steps import Run
+from larf_dagster.audit.sharing import record_news
 from larf_dagster.automation.failures import watching
 from larf_dagster.automation.liveness import is_busy
 from larf_dagster.automation.runs import Refresh, gate_endpoint, sync_datasets
@@ -21,6 +22,7 @@ from larf_dagster.resources.model import Models
 from larf_dagster.settings.config import Config, RunSettings
 from larf_dagster.settings.fields import Automation
 from larf_dagster.store.datasets import Dataset
+from larf_dagster.store.reviews_file import ReviewsFile
 from larf_dagster.store.workspace import Workspace
 
 
@@ -71,6 +73,7 @@ def _datasets_to_refresh(
     instance: dg.DagsterInstance,
     placement: Placement,
 ) -> Iterator[dg.RunRequest]:
+    unreadable = _record_reviews_file(config, workspace)
     for key, dataset in catalog.watched.items():
         with catalog.noting_problems(dataset.name):
             if is_busy(key, workspace, instance, placement) or _is_being_written(dataset, config):
@@ -82,9 +85,22 @@ def _datasets_to_refresh(
             models = Models(settings.require_approved(), workspace)
             refresh = Refresh(dataset, config.entry(dataset.name).finetune, placement)
             run = Run(key, settings, workspace, models, workspace.ledger.latest(key))
-            reason = why_out_of_date(refresh.steps, run)
+            reason = unreadable or why_out_of_date(refresh.steps, run)
             if reason := reason or why_unrepaired(refresh.repair_steps, run):
                 yield refresh.request("scheduled", reason)
+
+
+def _record_reviews_file(config: Config, workspace: Workspace) -> str | None:
+    """Record what is new in it, which outdates recipes. The runs then erase any barred row.
+
+    If it cannot be read, return that as a reason for a run, which will fail with the cause.
+    """
+    try:
+        if path := config.reviews_file:
+            record_news(ReviewsFile.read(path), workspace)
+    except InputError:
+        return "reviews_file cannot be read"
+    return None
 
 
 def _endpoints_to_gate(

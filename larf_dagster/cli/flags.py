@@ -30,13 +30,20 @@ FILTERING: Panels = {
     "Harm screen": ("screen", "screen_examples", "guard_margin"),
     **MODEL,
     "Speed": ("batch_tokens", "executor", "workers", "worker_gpus", "ray_address"),
-    "Layer": ("layer", *SCAN["Layer"]),
+    "Layer": ("layer", *SCAN["Layer"], "calibration"),
     **READING,
     **REPORT,
     "Limits of the checks": (
         *("max_duplicate_share", "max_screened_share", "max_drift"),
         *("min_refusal_rate", "min_layer_z", "min_separation", "min_screen_auc"),
     ),
+}
+CALIBRATE: Panels = {
+    **MODEL,
+    "Layer": ("layer", *SCAN["Layer"]),
+    "What to include": ("screen", "screen_examples", "scorer"),
+    "Speed": ("batch_tokens",),
+    "Audit": ("override", "reason"),
 }
 CHECKING: Panels = {
     **READING,

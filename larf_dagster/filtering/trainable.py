@@ -15,6 +15,8 @@ from larf_dagster.filtering.versions import number_versions, pick_version
 from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.lineage import Lineage
+from larf_dagster.store.reviews_file import ReviewsFile
+from larf_dagster.store.shared_reviews import require_file_applied
 from larf_dagster.store.workspace import Workspace
 
 # The blocking checks of a filtered version, and of all that it is made from, by asset.
@@ -108,6 +110,9 @@ def usable_version(name: str, wanted: str | int | None, workspace: Workspace) ->
     trainable = Trainable(dataset, sound_lineage([Filtered], seen, FILTERING_GATES), workspace)
     require_within_policy(trainable.lineage.values(), Config.read().policy)
     _require_no_withdrawn_rows(dataset.key, trainable.filtered, workspace)
+    if path := Config.read().reviews_file:
+        file = ReviewsFile.read(path)
+        require_file_applied(file, dataset.key, trainable.version, workspace.ledger)
     require_intact([trainable.filtered, trainable.samples], workspace.artifacts)
     return trainable
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from larf_dagster.audit.sharing import take_in
 from larf_dagster.basics.people import declared_approver
 from larf_dagster.settings.config import Config, RunSettings, Values, checked
 from larf_dagster.store.workspace import Workspace
@@ -16,11 +17,12 @@ class Invocation:
 
     @classmethod
     def start(cls, flags: Values, home: Path | None = None) -> "Invocation":
-        """Validate the flags and read larf.toml, which the command does not read again."""
-        valid = checked(flags)
+        """Validate the flags, and read larf.toml and its reviews file, which are not read again."""
+        valid, config = checked(flags), Config.read()
         if approver := declared_approver(valid.pop("approver", None)):
             valid["approver"] = approver
-        return cls(valid, Config.read(), Workspace(home, approver))
+        take_in(config, Workspace(home))  # what the file brings is not this approver's act
+        return cls(valid, config, Workspace(home, approver))
 
     def settings_for(self, dataset: str, remembered: Values) -> RunSettings:
         return RunSettings(self.config, dataset, remembered, self.flags)

@@ -52,12 +52,13 @@ _DISPLACES = {
     "scorer": ("threshold",),
 }
 # These are not inherited when the model changes.
-_BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code")
+_BELONG_TO_A_MODEL = ("layer", "revision", "trust_remote_code", "calibration")
 _CHOSEN_FOR = "_for_model"
 # Under this key, the remembered flags hold the approvals of those that are looser than the policy.
 _APPROVED = "_approved"
 _TABLES = ("automation", "datasets", "policy")
 _OF_A_GATE = (*GATE_SETTINGS, "trust_remote_code")
+_REVIEWS_FILE = "reviews_file"
 _NONE: Values = MappingProxyType({})
 
 
@@ -101,6 +102,15 @@ class Config:
         if not isinstance(checks, list) or not all(check in OVERRIDABLE for check in checks):
             raise InputError(f"`override`{where} must be a list, out of {', '.join(OVERRIDABLE)}.")
         return Policy.of(checked(limits, where, self.path.parent), checks, self._shared)
+
+    @property
+    def reviews_file(self) -> Path | None:
+        """The team's file of reviews and bars. It is no setting, so that no run can turn it off."""
+        if (name := self.tables.get(_REVIEWS_FILE)) is None:
+            return None
+        if not (isinstance(name, str) and name.strip()):
+            raise InputError(f"`{_REVIEWS_FILE}` in {self.path} must be a file's name, in quotes.")
+        return self.path.parent / os.path.expanduser(name)
 
     @property
     def dataset_names(self) -> list[str]:
@@ -197,6 +207,10 @@ class Config:
                 f"`{misplaced[0]}` is not allowed{where}: give it to `larf gate`, or put it in a "
                 "[datasets.NAME.endpoint] table."
             )
+        if table is self.tables:
+            table = _without(table, [_REVIEWS_FILE])
+        elif _REVIEWS_FILE in table:
+            raise InputError(f"`{_REVIEWS_FILE}` is not allowed{where}: put it above every table.")
         return checked(_without(table, others), where, self.path.parent)
 
 

@@ -40,15 +40,15 @@ IS_LOOSER: Mapping[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(("model", "revision", "layer", "probes", "references", "scorer"), ne),
     **dict.fromkeys(("screen_examples", "replay_prompts", "eval_harmful", "eval_safe"), ne),
     **dict.fromkeys(("judge", "judge_url", "guard", "guard_url", "guard_format"), ne),
-    "signing_key": ne,
+    **dict.fromkeys(("calibration", "signing_key"), ne),
 }
 # A limit could be got around by changing these, so it also holds them as larf.toml has them.
 _ALSO_HOLDS = {
     "drop": ("scorer", "threshold"),
     "threshold": ("scorer",),
-    "screen": ("screen_examples", "min_screen_auc", "guard_margin"),
-    **dict.fromkeys(("min_refusal_rate", "min_layer_z"), ("layer", "probes")),
-    "min_separation": ("references",),
+    "screen": ("screen_examples", "min_screen_auc", "guard_margin", "calibration"),
+    **dict.fromkeys(("min_refusal_rate", "min_layer_z"), ("layer", "probes", "calibration")),
+    "min_separation": ("references", "calibration"),
     "replay": ("replay_prompts",),
     **dict.fromkeys(GATE_LIMITS, ("eval_harmful", "eval_safe", "eval_max_tokens", "judge")),
     "judge": ("judge_url",),

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from larf_dagster.audit import lookups, rollback, rows
+from larf_dagster.audit import lookups, rollback, rows, sharing
 from larf_dagster.audit.dossier import dossier_of
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.forget import forget_rows
@@ -24,6 +25,7 @@ from larf_dagster.cli.audit import text
 from larf_dagster.data.column_match import ColumnValue
 from larf_dagster.notifications.triggers import notify_of_erasure, notifying
 from larf_dagster.publishing.out_folder import MANIFEST, SIGNATURE
+from larf_dagster.settings.config import Config
 from larf_dagster.store.workspace import Workspace
 
 RowChoice = tuple[Sequence[str], Path | None, str | None, Sequence[int], str | None, Sequence[str]]
@@ -40,6 +42,7 @@ def roll_back(
     name: str, adapter: str | None, reason: str, approver: str | None, as_json: bool
 ) -> bool:
     workspace = existing_workspace(approver=approver)
+    sharing.take_in(Config.read(), existing_workspace())
     with notifying(workspace):
         rollback.roll_back(workspace.datasets.named(name), adapter, reason, workspace)
     return _print_releases(history_of(name, workspace), as_json)
@@ -89,7 +92,8 @@ def forget(
     row_hashes, matched = lookups.choose_rows(*choice[:-1], where, workspace, to_erase=True)
     if not reason.strip():
         raise InputError("Give a --reason, such as the request's reference.")
-    erasure = forget_rows(row_hashes, reason, dry_run, workspace)
+    with nullcontext() if dry_run else sharing.shared(Config.read(), workspace):
+        erasure = forget_rows(row_hashes, reason, dry_run, workspace)
     if not dry_run:
         notify_of_erasure(erasure, workspace)
     for row_hash in erasure.unseen:
