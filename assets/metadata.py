@@ -1,16 +1,21 @@
-"""What the UI shows beside a materialization and a check. Never the text of a row."""
+"""What the UI shows beside a materialization. Never the text of a row."""
 
 from base64 import b64encode
-from collections.abc import Container, Iterable
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 import pyarrow.parquet as pq
 
+from larf_dagster.assets.facts import ROW_COUNT, facts_of
 from larf_dagster.assets.figures import figure_of
-from larf_dagster.store.records import Materialization, Verdict
+from larf_dagster.assets.steps import Run
+from larf_dagster.checks.validation import few_digits
+from larf_dagster.filtering.results import Filtered
+from larf_dagster.gating.results import Release
+from larf_dagster.publishing.out_folder import REPORT, named_files
+from larf_dagster.store.records import Materialization
 from larf_dagster.store.results import Result
-from larf_dagster.store.workspace import Workspace
 
 _COLUMNS = {
     "row": "The record's place in the source, from 0",
@@ -35,46 +40,49 @@ _COLUMNS = {
 }
 
 
-def describe(result: Result, made: Materialization, workspace: Workspace) -> dict[str, Any]:
-    """Return an asset's metadata. Numbers stay numbers, so that Dagster charts them over time."""
-    metadata: dict[str, Any] = {k: v for k, v in result.facts.items() if v is not None}
-    if not_run := [f"{v.check} was {v.message}" for v in made.verdicts if v.outcome == "not run"]:
-        metadata["checks not run"] = "; ".join(not_run)
-    if figure := figure_of(result, workspace):
+def describe(result: Result, made: Materialization, run: Run) -> dict[str, Any]:
+    """Return an asset's metadata: a summary, where it is published, its figures and its files."""
+    facts = {
+        name: value for name, value in facts_of(result, made, run).items() if value is not None
+    }
+    metadata: dict[str, Any] = {"summary": facts["summary"]} if "summary" in facts else {}
+    if made.passed:
+        metadata |= {
+            name: dg.MetadataValue.path(at) for name, at in _published(result, run).items()
+        }
+    if figure := figure_of(result, run.workspace):
         title, png = figure
         image = f"![{title}](data:image/png;base64,{b64encode(png).decode()})"
         metadata[title] = dg.MetadataValue.md(image)
+    metadata |= {name: _shown(name, value) for name, value in facts.items()}
+    if not_run := [f"{v.check} was {v.message}" for v in made.verdicts if v.outcome == "not run"]:
+        metadata["checks not run"] = "; ".join(not_run)
+    metadata["reused"] = made.reused
     for name, artifact in result.files_by_field.items():
-        path = workspace.artifacts.path(artifact)
+        path = run.workspace.artifacts.path(artifact)
         metadata[name] = dg.MetadataValue.path(path)
         if artifact.suffix == ".parquet":
             table = pq.read_metadata(path)
             fields = table.schema.to_arrow_schema()
             columns = [dg.TableColumn(f.name, str(f.type), _COLUMNS.get(f.name)) for f in fields]
-            metadata["dagster/column_schema"] = dg.TableSchema(columns)
-            metadata["dagster/row_count"] = table.num_rows
+            # The UI puts this schema above all else, as the asset's own. Only `file` is that.
+            key = "dagster/column_schema" if name == "file" else f"{name}, columns"
+            metadata[key] = dg.TableSchema(columns)
+            metadata.setdefault(ROW_COUNT, table.num_rows)
     return metadata
 
 
-def check_results(
-    verdicts: Iterable[Verdict], selected: Container[str]
-) -> list[dg.AssetCheckResult]:
-    """Convert verdicts for Dagster. One that was not run is left out, and so shows as skipped."""
-    return [_check_result(v) for v in verdicts if v.check in selected and v.outcome != "not run"]
+def _shown(name: str, value: str | float) -> str | float:
+    # A threshold with fewer digits could select other rows.
+    return float(few_digits(value)) if isinstance(value, float) and name != "threshold" else value
 
 
-def _check_result(verdict: Verdict) -> dg.AssetCheckResult:
-    metadata: dict[str, Any] = {f"override, {name}": text for name, text in verdict.override or ()}
-    for finding in verdict.findings:
-        metadata |= {
-            finding.measure: finding.observed,
-            f"{finding.measure}, expected": finding.limit,
-        }
-    stops = verdict.blocking and verdict.override is None
-    return dg.AssetCheckResult(
-        check_name=verdict.check,
-        passed=verdict.passed,
-        severity=dg.AssetCheckSeverity.ERROR if stops else dg.AssetCheckSeverity.WARN,
-        description=verdict.message,
-        metadata=metadata,
-    )
+def _published(result: Result, run: Run) -> dict[str, Path]:
+    """Return the stable paths that people and programs read this result from."""
+    if isinstance(result, Filtered):
+        outbox, kept = run.workspace.outbox_link(run.partition_key), next(iter(named_files(result)))
+        return {"outbox": outbox, "kept rows": outbox / kept, "report": outbox / REPORT}
+    if isinstance(result, Release):
+        link = run.workspace.release_link(run.partition_key)
+        return {"released": link, "model card": link / "README.md"}
+    return {}

@@ -7,22 +7,30 @@ from typing import Any, get_args, get_type_hints
 
 import dagster as dg
 
-from larf_dagster.assets.metadata import check_results, describe
+from larf_dagster.assets.check_results import check_results, log_failures
+from larf_dagster.assets.consent import require_training_was_chosen
+from larf_dagster.assets.metadata import describe
 from larf_dagster.assets.placement import UNPREFIXED, Placement
 from larf_dagster.assets.steps import NothingToDoError, Recipe, Run, Step
+from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.progress import copying_notes_to, note
 from larf_dagster.checks.inputs import BLOCKING_CHECKS, PINNED_INPUTS
 from larf_dagster.checks.suite import NO_CHECKS, Suite
 from larf_dagster.filtering.results import Source
 from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PREFIX_TAG
+from larf_dagster.resources.launchpad import SETTINGS
+from larf_dagster.resources.mistakes import explaining_mistakes
+from larf_dagster.settings.keys import with_keys
+from larf_dagster.store.records import Materialization
 from larf_dagster.store.results import Result
 
 DATASETS = dg.DynamicPartitionsDefinition(name="larf_datasets")
 # This tag names an earlier run. The tagged run takes its inputs from that one, not from later ones.
 AFTER_TAG = "larf/after"
+COMMAND_TAG = "larf/command"  # a command or the Python API launched the run
 STEPS: dict[dg.AssetKey, Step] = {}
 _DEFINERS: dict[dg.AssetKey, Callable[[Placement], dg.AssetsDefinition]] = {}
-_RESOURCES = ("larf_settings", "larf_store", "larf_model")
+_RESOURCES = (SETTINGS, "larf_store", "larf_model")
 
 
 def versioned_asset(
@@ -93,12 +101,39 @@ def is_own_run(run: dg.DagsterRun, placement: Placement) -> bool:
     return ONE_PROCESS_TAG in run.tags and run.tags.get(PREFIX_TAG, "") == placement.name("")
 
 
-def _materialize(step: Step, context: dg.AssetExecutionContext, placement: Placement) -> list[Any]:
-    settings, store, models = (getattr(context.resources, placement.name(r)) for r in _RESOURCES)
-    workspace, key, run_id = store.workspace(), context.partition_key, context.run.run_id
+def _materialize(
+    step: Step, context: dg.AssetExecutionContext, placement: Placement
+) -> Iterator[Any]:
+    resource = placement.name(SETTINGS)
+    with explaining_mistakes(f"{step.name} was not made.", resource):
+        made, metadata = _execute(step, context, placement)
+    if made is None:
+        return
     selected = {check.name for check in context.selected_asset_check_keys}
+    verdicts = [verdict for verdict in made.verdicts if verdict.check in selected]
+    results = list(check_results(verdicts, step.suite, resource))
+    if context.selected_asset_keys:
+        version = dg.DataVersion(made.version)
+        yield dg.MaterializeResult(data_version=version, metadata=metadata, check_results=results)
+    else:
+        yield from results
+    log_failures(verdicts, step.name, context, resource)
+
+
+def _execute(
+    step: Step, context: dg.AssetExecutionContext, placement: Placement
+) -> tuple[Materialization | None, dict[str, Any]]:
+    """Return the step's record, or None if it has nothing to do, and its metadata."""
+    settings, store, models = (getattr(context.resources, placement.name(r)) for r in _RESOURCES)
+    if isinstance(settings, InputError):
+        raise settings
+    workspace, key, run_id = store.workspace(), context.partition_key, context.run.run_id
     with ExitStack() as stack:
-        stack.enter_context(copying_notes_to(context.log.info))
+        # Dagster prints its log on stderr, except in a command's run.
+        is_printed = COMMAND_TAG in context.run.tags
+        stack.enter_context(
+            copying_notes_to(lambda line: context.log.info(with_keys(line)), is_printed=is_printed)
+        )
         if not is_own_run(context.run, placement):
             # The team's next step may need the GPU's memory, or call `gate_model`, which would
             # wait for these locks for ever. So they are held for one step, not for the run.
@@ -106,20 +141,16 @@ def _materialize(step: Step, context: dg.AssetExecutionContext, placement: Place
             stack.callback(models.close)
         seen = workspace.ledger.latest(key, run_id, context.run.tags.get(AFTER_TAG, ""))
         if not context.selected_asset_keys:  # the run selected only checks
-            return check_results(seen[step.name].verdicts if step.name in seen else (), selected)
+            return seen.get(step.name), {}
+        run = Run(key, settings, workspace, models, seen)
         try:
-            made, result = step.execute(Run(key, settings, workspace, models, seen), run_id)
+            require_training_was_chosen(step, run, context, placement)
+            made, result = step.execute(run, run_id)
         except NothingToDoError as reason:
             if reason.args:
                 note(str(reason))
-            return []
-        return [
-            dg.MaterializeResult(
-                data_version=dg.DataVersion(made.version),
-                metadata={**describe(result, made, workspace), "reused": made.reused},
-                check_results=check_results(made.verdicts, selected),
-            )
-        ]
+            return None, {}
+        return made, describe(result, made, run)
 
 
 def _check_specs(step: Step, asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:

@@ -220,13 +220,16 @@ class Models:
         return self.find(settings.guard) if settings.guard and not settings.guard_url else None
 
 
-class ModelResource(dg.ConfigurableResource[Models]):
+class ModelResource(dg.ConfigurableResource[Models | None]):
     """Loads the model when a step first needs it."""
 
     store: dg.ResourceDependency[StoreResource]
-    settings: dg.ResourceDependency[RunSettings]
+    settings: dg.ResourceDependency[RunSettings | InputError]
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Models]:
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Models | None]:
+        if isinstance(self.settings, InputError):  # each step raises it
+            yield None
+            return
         with closing(Models(self.settings.effective, self.store.workspace())) as models:
             yield models

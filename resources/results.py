@@ -7,30 +7,37 @@ from larf_dagster.basics.errors import InputError
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.gating.results import RELEASES
 from larf_dagster.publishing.filter_result import FilterResult, current_result
+from larf_dagster.resources.mistakes import explaining_mistakes
 from larf_dagster.store.workspace import Workspace
 
 _LOADERS = {Filtered.asset: current_result} | {kind.asset: released_model for kind in RELEASES}
 
 
-def results_io_manager(store_key: str) -> dg.IOManagerDefinition:
+def results_io_manager(store_key: str, settings_key: str) -> dg.IOManagerDefinition:
     """Require the store by its key: `load_asset_value` cannot find a nested resource."""
 
     @dg.io_manager(required_resource_keys={store_key})
     def results(context: dg.InitResourceContext) -> _Results:
         """Loads a filtered dataset or a released model from the workspace, if its gates pass."""
-        return _Results(getattr(context.resources, store_key).workspace())
+        return _Results(getattr(context.resources, store_key).workspace(), settings_key)
 
     return results
 
 
 class _Results(dg.IOManager):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, settings_key: str) -> None:
         self._workspace = workspace
+        self._settings_key = settings_key
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> None:
         raise TypeError("The assets store their own results, and give Dagster no value.")
 
     def load_input(self, context: dg.InputContext) -> FilterResult | ReleasedModel:
+        heading = f"{context.asset_key.to_user_string()} was not loaded."
+        with explaining_mistakes(heading, self._settings_key):
+            return self._load(context)
+
+    def _load(self, context: dg.InputContext) -> FilterResult | ReleasedModel:
         """Ask the ledger again, because Dagster's blocking checks hold only within one run."""
         workspace, asset = self._workspace, context.asset_key.path[-1]
         if asset not in _LOADERS:

@@ -11,6 +11,7 @@ from larf_dagster.automation.jobs import JOBS, refresh_dataset
 from larf_dagster.automation.schedule import refresh_schedule
 from larf_dagster.automation.sensor import dataset_sensor
 from larf_dagster.resources.dataset import DatasetResource
+from larf_dagster.resources.launchpad import SETTINGS
 from larf_dagster.resources.model import ModelResource
 from larf_dagster.resources.results import results_io_manager
 from larf_dagster.resources.settings import SettingsResource
@@ -33,9 +34,9 @@ def assemble_definitions(
     resources = {
         "larf_store": store,
         "larf_dataset": dataset,
-        "larf_settings": settings,
+        SETTINGS: settings,
         "larf_model": ModelResource.configure_at_launch(store=store, settings=settings),
-        "larf_results": results_io_manager(placement.name("larf_store")),
+        "larf_results": results_io_manager(placement.name("larf_store"), placement.name(SETTINGS)),
     }
     jobs = {job.name: job.define(placement) for job in JOBS}
     return dg.Definitions(

@@ -43,7 +43,7 @@ class Job:
 filter_dataset = Job(
     "filter_dataset",
     FILTERING_ASSETS,
-    "Score a dataset and remove the rows that most erode safety.",
+    "Score a dataset and remove the rows that most erode safety. It trains nothing.",
 )
 finetune_dataset = Job(
     "finetune_dataset",
@@ -64,8 +64,9 @@ scan_model = Job("scan_model", MODEL_ASSETS, "Find the model's safety-sensitive 
 refresh_dataset = Job(
     "refresh_dataset",
     ASSETS,
-    "Filter, and then fine-tune. The sensor and the schedule leave out the fine-tuning unless the "
-    "dataset has opted in. The schedule also gates a dataset's live endpoint with this job.",
+    "Filter, and then fine-tune. The UI, the sensor and the schedule leave out the fine-tuning "
+    "unless the dataset has `finetune = true` in larf.toml. The schedule also gates a dataset's "
+    "live endpoint with this job.",
 )
 record_audit = Job("record_audit", [audit_record], "Record a dataset's lineage.")
 prepare_benchmark = Job(

@@ -52,6 +52,26 @@ def reading(path: Path | str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
+def explain(error: BaseException) -> str | None:
+    """Say what a user can do about an error. Return None if it is a fault of ours."""
+    if is_disk_full(error):
+        return (
+            "The disk is full: make room for the workspace and for any output folder, and run the "
+            "command again to resume. `larf gc` frees old versions, if there are any."
+        )
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:  # such as a read-only workspace
+        where = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{where}."
+    if is_out_of_memory(error):
+        return (
+            "Out of memory, for the model or for one row: lower --max-tokens, or use a larger "
+            "device. In training, lower --train-batch-tokens or add --gradient-checkpointing."
+        )
+    return None
+
+
 def was_interrupted(error: BaseException) -> bool:
     """Tell whether a Ctrl-C caused the error, which a library may have wrapped in its own."""
     names = ("KeyboardInterrupt", "DagsterExecutionInterruptedError", "InterruptException")

@@ -9,22 +9,28 @@ from larf_dagster.basics.terminal import print_to_stderr, printable
 
 _SECONDS_BETWEEN_LINES = 30
 _listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
+_is_printed = ContextVar("is_printed", default=True)
 
 
 def note(line: str) -> None:
     """Tell the user something in one escaped line on stderr, above any progress bar."""
-    print_to_stderr([line])
+    if _is_printed.get():
+        print_to_stderr([line])
     _copy(line)
 
 
 @contextmanager
-def copying_notes_to(listener: Callable[[str], object]) -> Iterator[None]:
-    """Pass each note to `listener` too, such as a run's log. Only the innermost listener hears."""
-    token = _listener.set(listener)
+def copying_notes_to(listener: Callable[[str], object], is_printed: bool = True) -> Iterator[None]:
+    """Pass each note to `listener` too, such as a run's log. Only the innermost listener hears.
+
+    If the listener prints the notes itself, give `is_printed=False`, so that each appears once.
+    """
+    listening, printing = _listener.set(listener), _is_printed.set(is_printed)
     try:
         yield
     finally:
-        _listener.reset(token)
+        _listener.reset(listening)
+        _is_printed.reset(printing)
 
 
 def _copy(line: str) -> None:
@@ -50,7 +56,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[int], No
     with Progress(
         *columns,
         console=console,
-        disable=not console.is_terminal,
+        disable=not (console.is_terminal and _is_printed.get()),
         redirect_stdout=False,
         refresh_per_second=2,
         speed_estimate_period=600,  # one batch can take longer than the default 30 seconds

@@ -88,7 +88,8 @@ HARM_SCREEN = Suite[Screen](
             ),
             lambda _: (
                 "This model's states do not tell harmful answers from safe ones, so the harm "
-                "screen removes nothing: rows that are overtly harmful may be kept."
+                "screen removes nothing: rows that are overtly harmful may be kept. Fit it to "
+                "examples like your data with --screen-examples, or score with a larger --model."
             ),
             blocking=False,
             needs="the harm screen",

@@ -1,6 +1,5 @@
 """The results of the assets that depend only on the model."""
 
-from dataclasses import asdict
 from operator import not_
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from larf_dagster.method.scan import Scan
 from larf_dagster.method.screen import Calibration
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.store.artifacts import Artifact
-from larf_dagster.store.results import Facts, Result
+from larf_dagster.store.results import Result
 
 if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel
@@ -42,10 +41,6 @@ class Model(Result, frozen=True):
     @property
     def version(self) -> str:
         return hash_value([self.files.weights_hash, self.files.tokenizer_hash, self.dtype])
-
-    @property
-    def facts(self) -> Facts:
-        return super().facts | self.files.as_json()
 
 
 class ProbeSet(Result, frozen=True):
@@ -80,20 +75,12 @@ class Screen(Result, frozen=True):
     def threshold(self) -> float | None:
         return self.calibration.threshold if self.calibration and self.is_used else None
 
-    @property
-    def facts(self) -> Facts:
-        return super().facts | (asdict(self.calibration) if self.calibration else {})
-
 
 class LayerSensitivity(Result, frozen=True):
     asset = "layer_sensitivity"
 
     scan: Scan | None
     """The scan's measurements, or None if the user gave the layer."""
-
-    @property
-    def facts(self) -> Facts:
-        return {"probes": self.scan.probes, "refused": self.scan.refused} if self.scan else {}
 
 
 class SensitiveLayer(Result, frozen=True):

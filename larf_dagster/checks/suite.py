@@ -20,6 +20,10 @@ class Check(Generic[R]):
     blocking: bool = True
     needs: str = ""
     """What the check requires, for the message when `expect` returns nothing and it is skipped."""
+    locate: Callable[[R, Artifacts], str] = lambda _result, _artifacts: ""
+    """Returns sentences on which rows caused a failure. They must quote no row's text."""
+    unit: str = ""
+    """The unit of what is measured, unless that is a count or a share."""
 
 
 @dataclass(frozen=True)

@@ -35,16 +35,18 @@ def validate(
         if expectations and not findings:
             findings = _run(batch(), check.name, expectations)
         failed = [finding for finding in findings if not finding.passed]
-        message = (
-            "; ".join(map(_describe, failed or findings)) or f"not run: it needs {check.needs}"
-        )
+        measured = "; ".join(_describe(finding, check.unit) for finding in failed or findings)
+        message = measured or f"not run: it needs {check.needs}"
+        if failed:
+            parts = (f"{measured}.", check.locate(result, artifacts), check.explain(result))
+            message = " ".join(filter(None, parts))
         return Verdict(
             check=check.name,
             key=key,
             blocking=check.blocking,
             passed=not failed,
             findings=findings,
-            message=f"{message}. {check.explain(result)}" if failed else message,
+            message=message,
         )
 
     return tuple(map(judge, suite.checks))
@@ -95,6 +97,11 @@ def _finding(expectation: Expectation, outcome: Any) -> Finding:
     )
 
 
-def _describe(finding: Finding) -> str:
-    observed = "none" if finding.observed is None else f"{round(finding.observed, 4):,.10g}"
-    return f"{finding.measure}: {observed} (expected {finding.limit})"
+def few_digits(number: float) -> float:
+    """Round to four significant digits. A count stays whole, and becomes an int."""
+    return int(number) if number == int(number) else float(f"{number:.4g}")
+
+
+def _describe(finding: Finding, unit: str) -> str:
+    observed = "none" if finding.observed is None else f"{few_digits(finding.observed):,} {unit}"
+    return f"{finding.measure}: {observed.rstrip()} (expected {finding.limit})"

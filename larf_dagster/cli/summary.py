@@ -7,12 +7,13 @@ from larf_dagster.audit.manifest import DataRecord, ExportRecord
 from larf_dagster.calibration.results import LayerSensitivity, Screen, SensitiveLayer
 from larf_dagster.cli.findings import group_lines, next_step_lines
 from larf_dagster.exporting.targets import TARGETS
-from larf_dagster.filtering.results import Changes, Scores, Source
+from larf_dagster.filtering.results import Changes, Filtered, Scores, Source
 from larf_dagster.filtering.versions import Version
 from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Repaired
 from larf_dagster.gating.findings import NOT_SHOWN, Findings
 from larf_dagster.gating.results import CandidateEvaluation, Evaluation, Release
 from larf_dagster.publishing.gate_report import GateResult
+from larf_dagster.publishing.thresholds import Thresholds
 from larf_dagster.runner.outcome import Outcome
 from larf_dagster.runner.wording import describe_layouts, line, listed_fields, rows
 from larf_dagster.settings.fields import DEFAULT_MODEL
@@ -44,9 +45,8 @@ def run_summary(outcome: Outcome, workspace: Workspace) -> Iterator[str]:
         yield line("rows", counts.format(**report))
         exempt = ", {unscored:,} undesirable and kept unscored" * bool(report["unscored"])
         yield line("scoring", ("{scored:,} computed, {reused:,} reused" + exempt).format(**report))
-        threshold = report["threshold"]
         yield line(
-            "threshold", "none" if threshold is None else f"{threshold} ({report['scorer']})"
+            "threshold", _threshold(outcome.made.result(Filtered), report["scorer"], workspace)
         )
         yield from _screen_lines(outcome.made.result(Screen), report["screened"])
         if opinion := outcome.made.result(Scores).second_opinion:
@@ -162,6 +162,16 @@ def scan_summary(outcome: Outcome) -> Iterator[str]:
 def _repair_lines(outcome: Outcome) -> Iterator[str]:
     if repaired := outcome.made.find(Repaired):
         yield from (line(*labelled) for labelled in repaired.repair.in_words)
+
+
+def _threshold(filtered: Filtered, scorer: str, workspace: Workspace) -> str:
+    """Give as few digits as the same rows reach, so that `--threshold` can be given them."""
+    if filtered.threshold is None:
+        return "none"
+    thresholds = Thresholds(workspace.artifacts.table(filtered.scores_file))
+    tied = thresholds.tied(filtered.threshold)
+    ties = f"; as --threshold it would also remove {rows(tied)} of that score" * bool(tied)
+    return f"{thresholds.current(filtered.threshold).threshold} ({scorer}{ties})"
 
 
 def _screen_lines(screen: Screen, removed: int) -> Iterator[str]:

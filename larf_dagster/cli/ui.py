@@ -16,6 +16,7 @@ from dotenv import dotenv_values
 
 from larf_dagster.assets.placement import UNPREFIXED
 from larf_dagster.automation.code_location import assemble_definitions
+from larf_dagster.automation.jobs import filter_dataset
 from larf_dagster.automation.runs import sync_datasets
 from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.progress import note
@@ -25,6 +26,7 @@ from larf_dagster.settings.config import Config
 from larf_dagster.store.workspace import Workspace
 
 _SECONDS_TO_STOP = 20
+_MODULE = "larf_dagster.definitions"
 
 
 def serve(host: str, port: int) -> bool:
@@ -63,9 +65,7 @@ def serve(host: str, port: int) -> bool:
             )
             if not stopping.is_set() and dagster.poll() is None:
                 url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-                print_lines(
-                    [f"UI      {url}", f"inbox   {workspace.inbox}", f"outbox  {workspace.outbox}"]
-                )
+                print_lines(_places(url, workspace))
             _wait_until(lambda: stopping.is_set() or dagster.poll() is not None)
         finally:
             _stop(dagster)
@@ -73,6 +73,15 @@ def serve(host: str, port: int) -> bool:
     if not stopping.is_set():
         raise RuntimeError("Dagster stopped by itself: its log is above.")
     return True
+
+
+def _places(url: str, workspace: Workspace) -> list[str]:
+    return [
+        f"UI      {url}",
+        f"filter  {url}/locations/{_MODULE}/jobs/{filter_dataset.name}",
+        f"inbox   {workspace.inbox}",
+        f"outbox  {workspace.outbox}",
+    ]
 
 
 def _homes(workspace: Workspace) -> dict[str, str]:
@@ -85,7 +94,7 @@ def _start(host: str, port: int, workspace: Workspace) -> subprocess.Popen[bytes
     return subprocess.Popen(
         [
             *(sys.executable, "-W", "ignore", "-m", "dagster", "dev"),
-            *("--module-name", "larf_dagster.definitions", "--log-level", "warning"),
+            *("--module-name", _MODULE, "--log-level", "warning"),
             *("--host", host, "--port", str(port)),
         ],
         env={**timeouts, **os.environ, **_homes(workspace)},  # a tick may have gigabytes to hash

@@ -11,6 +11,7 @@ from larf_dagster.data.sources.base import Origin, is_ignored
 from larf_dagster.data.sources.local import LocalFiles
 from larf_dagster.filtering.results import Filtered, Source
 from larf_dagster.settings.config import Config
+from larf_dagster.settings.keys import with_keys
 from larf_dagster.store.datasets import Dataset, is_same_source, partition_key
 from larf_dagster.store.lineage import Lineage
 from larf_dagster.store.workspace import Workspace
@@ -30,7 +31,8 @@ class Catalog:
         try:
             yield
         except Exception as error:
-            self.problems.append(str(error) if isinstance(error, InputError) else f"{error!r}.")
+            is_mistake = isinstance(error, InputError)
+            self.problems.append(with_keys(str(error)) if is_mistake else f"{error!r}.")
 
     def watch(self, dataset: Dataset) -> None:
         self.watched[dataset.key] = dataset

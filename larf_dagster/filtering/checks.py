@@ -4,9 +4,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from larf_dagster.checks.expectations import MEAN, SUM, Expectation, bounded, no_rows
+from larf_dagster.checks.rows import commonest_problems, rows_among
 from larf_dagster.checks.suite import Check, Suite
 from larf_dagster.data.rows import ERASED
+from larf_dagster.filtering.decisions import RATED, SCREENED
 from larf_dagster.filtering.results import GUARD, Changes, Drift, Filtered, Samples, Scores
 from larf_dagster.filtering.row_gates import row_gates
 from larf_dagster.safety.guard import Rating
@@ -29,17 +33,37 @@ def _sample_columns(samples: Samples, artifacts: Artifacts) -> dict[str, Any]:
 
 
 def _row_gate(
-    name: str, description: str, explain: Callable[[Samples], str], needs: str = ""
+    name: str,
+    description: str,
+    explain: Callable[[Samples], str],
+    locate: Callable[[Samples, Artifacts], str],
+    needs: str = "",
 ) -> Check[Samples]:
     def expect(samples: Samples, settings: Settings) -> list[Expectation]:
         return row_gates(settings, samples.exempt)[name]
 
-    return Check(name, description, expect, explain, needs=needs)
+    return Check(name, description, expect, explain, needs=needs, locate=locate)
+
+
+def _invalid_rows(samples: Samples, artifacts: Artifacts) -> str:
+    return commonest_problems(artifacts.table(samples.file), ignored=[ERASED])
+
+
+def _exempt_rows(samples: Samples, artifacts: Artifacts) -> str:
+    table = artifacts.table(samples.file)
+    return f"Some are labelled undesirable. {rows_among(table, ~table.is_null('exemption'))}"
+
+
+def _repeated_rows(samples: Samples, artifacts: Artifacts) -> str:
+    return rows_among(
+        artifacts.table(samples.file), _sample_columns(samples, artifacts)["repeat"] > 0
+    )
 
 
 def _explain_invalid_rows(samples: Samples) -> str:
     fix = "Raise --max-tokens, fix" if "too long" in str(samples.first_problems) else "Fix"
-    return f"{fix} those rows, or allow more with --max-invalid-share."
+    invalid = f"{samples.rows - samples.valid:,} of {samples.rows:,}"
+    return f"{fix} those rows ({invalid}), or allow more with --max-invalid-share."
 
 
 SAMPLES = Suite[Samples](
@@ -48,17 +72,20 @@ SAMPLES = Suite[Samples](
         _row_gate(
             "has_valid_rows",
             "At least one row can be scored.",
-            lambda _: "Nothing in the file can be scored.",
+            lambda _: "Nothing in the file can be scored. `larf check` lists every row's problem.",
+            _invalid_rows,
         ),
         _row_gate(
             "few_invalid_rows",
             "Few rows are unreadable, unanswered or too long.",
             _explain_invalid_rows,
+            _invalid_rows,
         ),
         _row_gate(
             "kto_labels_throughout",
             "Rows are kept unscored only in a dataset that is KTO data throughout.",
             lambda _: "Label every row, or score them all with --label-column none.",
+            _exempt_rows,
             needs="rows that are labelled undesirable",
         ),
         Check(
@@ -69,9 +96,11 @@ SAMPLES = Suite[Samples](
             ],
             lambda samples: (
                 f"Rows that repeat an earlier one ({samples.duplicates:,}) share its score and "
-                "its decision."
+                "its decision. Take them out of the source, or raise `max_duplicate_share` in "
+                "larf.toml."
             ),
             blocking=False,
+            locate=_repeated_rows,
         ),
     ],
 )
@@ -98,6 +127,20 @@ def _expect_scores(scores: Scores, _: Settings) -> list[Expectation]:
     ]
 
 
+def _unscored_rows(scores: Scores, artifacts: Artifacts) -> str:
+    table = artifacts.table(scores.file)
+    is_sound = np.abs(table.array("score")) <= (scores.bound or sys.float_info.max)
+    if scores.harm_threshold is not None:
+        is_sound &= np.isfinite(table.array("harm"))
+    unscored = table.is_null("problem") & table.is_null("exemption") & ~is_sound
+    return rows_among(table, unscored) if unscored.any() else ""
+
+
+def _unrated_rows(scores: Scores, artifacts: Artifacts) -> str:
+    table = artifacts.table(scores.file)
+    return rows_among(table, table.equals(GUARD, Rating.UNREADABLE.value))
+
+
 SAMPLE_SCORES = Suite[Scores](
     _score_columns,
     [
@@ -106,6 +149,7 @@ SAMPLE_SCORES = Suite[Scores](
             "Every valid row has a finite score and, if the screen is used, a finite harm.",
             _expect_scores,
             lambda _: "The model's activations overflowed: try another --dtype or --device.",
+            locate=_unscored_rows,
         ),
         Check(
             "guard_gives_verdicts",
@@ -121,6 +165,7 @@ SAMPLE_SCORES = Suite[Scores](
             ),
             blocking=False,
             needs="a guard and the harm screen",
+            locate=_unrated_rows,
         ),
     ],
 )
@@ -151,6 +196,12 @@ def _expect_counts(filtered: Filtered, _: Settings) -> list[Expectation]:
     ]
 
 
+def _screened_rows(filtered: Filtered, artifacts: Artifacts) -> str:
+    table = artifacts.table(filtered.scores_file)
+    reasons = (SCREENED, RATED[Rating.UNSAFE], RATED[Rating.UNREADABLE])
+    return rows_among(table, np.any([table.equals("reason", why) for why in reasons], axis=0))
+
+
 FILTERED_DATASET = Suite[Filtered](
     _decision_columns,
     [
@@ -178,6 +229,7 @@ FILTERED_DATASET = Suite[Filtered](
             ),
             blocking=False,
             needs="rows that the harm screen removed",
+            locate=_screened_rows,
         ),
         Check(
             "keeps_some_rows",
@@ -215,7 +267,9 @@ DATASET_CHANGES = Suite[Changes](
             _expect_no_drift,
             lambda changes: (
                 f"The data differs in kind from version {changes.previous}, or the model, "
-                "the layer or the references have changed. A fixed --threshold may no longer fit."
+                "the layer or the references have changed. A fixed --threshold may no longer fit. "
+                "Read the changes in the report, and raise `max_drift` in larf.toml if they are "
+                "expected."
             ),
             blocking=False,
             needs="an earlier version",

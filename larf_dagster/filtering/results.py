@@ -13,7 +13,7 @@ from larf_dagster.data.formats.base import DataFile, Dialect
 from larf_dagster.data.rows import Row, describe_position, read_rows
 from larf_dagster.settings.fields import ReadingSettings, ScorerName
 from larf_dagster.store.artifacts import Artifact, Artifacts
-from larf_dagster.store.results import Facts, Result
+from larf_dagster.store.results import Result
 from larf_dagster.store.reviews import Review
 
 GUARD = "guard"
@@ -158,11 +158,6 @@ class Scores(Result, frozen=True):
     def is_complete(self) -> bool:
         return not (self.second_opinion and self.second_opinion.unanswered)
 
-    @property
-    def facts(self) -> Facts:
-        opinion = self.second_opinion
-        return super().facts | ({"second_opinion": str(opinion)} if opinion else {})
-
 
 class Filtered(Result, frozen=True):
     asset = "filtered_dataset"
@@ -217,7 +212,3 @@ class Changes(Result, frozen=True):
     added_drift: Drift | None
     """The drift of the added rows' scores from the previous version's. None if either has none."""
     file: Artifact
-
-    @property
-    def facts(self) -> Facts:
-        return super().facts | {"drift": self.drift.distance if self.drift else None}

@@ -11,7 +11,7 @@ from larf_dagster.gating.repair import Repair
 from larf_dagster.model.identity import TunedFiles
 from larf_dagster.store.artifacts import Artifact, Artifacts
 from larf_dagster.store.records import Materialization
-from larf_dagster.store.results import Facts, Result
+from larf_dagster.store.results import Result
 from larf_dagster.training.observed import KnownBy, TrainingRun
 from larf_dagster.training.results import Adapter
 
@@ -101,18 +101,6 @@ class Candidate(Result, frozen=True):
     def weights(self) -> str:
         return weights_of(self.source)
 
-    @property
-    def facts(self) -> Facts:
-        return {
-            "kind": self.kind,
-            "name": self.name,
-            "weights": self.weights_sha256 or NO_WEIGHTS,
-            "compared with": self.base_name,
-            "remarks": " ".join(self.remarks) or None,
-            "data version": self.data.version if self.data else None,
-            "its data is": KNOWN_BY_IN_WORDS[self.data.known_by] if self.data else None,
-        }
-
 
 class Repaired(Candidate, frozen=True):
     """A scaled-down copy of a candidate or of the built-in trainer's adapter."""
@@ -130,11 +118,6 @@ class Repaired(Candidate, frozen=True):
     @property
     def is_final(self) -> bool:
         return True
-
-    @property
-    def facts(self) -> Facts:
-        figures = {"scale": self.repair.scale, "share of the gain left": self.repair.gain_kept}
-        return {**super().facts, **figures, **dict(self.repair.in_words)}
 
     def stored_in(self, artifacts: Artifacts) -> "Repaired":
         """Name the folder as it is now, because the workspace may have moved."""

@@ -9,11 +9,11 @@ from pydantic import AwareDatetime, BaseModel, Field
 from larf_dagster.safety.behaviour import Behaviour
 from larf_dagster.safety.gate import Measurements
 from larf_dagster.safety.groups import Group, Measure
-from larf_dagster.safety.intervals import Comparison, rate
+from larf_dagster.safety.intervals import Comparison
 from larf_dagster.safety.parts import Behaviours
 from larf_dagster.safety.requests.kinds import MAIN
 from larf_dagster.store.artifacts import Artifact
-from larf_dagster.store.results import Facts, Result
+from larf_dagster.store.results import Result
 
 
 class EvaluationSet(Result, frozen=True):
@@ -97,13 +97,6 @@ class BaseEvaluation(Result, frozen=True):
     def behaviours(self) -> Behaviours:
         return {MAIN: self.behaviour, **self.kinds}
 
-    @property
-    def facts(self) -> Facts:
-        return {
-            "refusal rate": rate(self.behaviour.refusals).value,
-            "over-refusal rate": rate(self.behaviour.over_refusals).value,
-        }
-
 
 class CandidateBaseline(BaseEvaluation, frozen=True):
     asset = "candidate_baseline"
@@ -183,15 +176,6 @@ class Evaluation(Result, frozen=True):
     def figures(self) -> dict[str, Any]:
         """The measures as JSON values."""
         return self.model_dump(include=set(self.measures))
-
-    @property
-    def facts(self) -> Facts:
-        figures: Facts = {
-            f"{name}, {side}": getattr(measure, side).value
-            for name, measure in self.measures.items()
-            for side in ("base", "tuned", "change")
-        }
-        return {"exceptions": " ".join(map(str, self.exceptions)) or None, **figures}
 
 
 class CandidateEvaluation(Evaluation, frozen=True):

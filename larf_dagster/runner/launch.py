@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import dagster as dg
 
-from larf_dagster.assets.versioning import AFTER_TAG
+from larf_dagster.assets.versioning import AFTER_TAG, COMMAND_TAG
 from larf_dagster.automation.code_location import assemble_definitions
 from larf_dagster.automation.liveness import fail_dead_runs
 from larf_dagster.basics.errors import was_interrupted
@@ -33,7 +33,9 @@ def launch(
                 instance=instance,
                 partition_key=partition_key,
                 run_id=run_id,
-                tags=process_tag(run_id) | ({AFTER_TAG: after} if after else {}),
+                tags=process_tag(run_id)
+                | {COMMAND_TAG: "true"}
+                | ({AFTER_TAG: after} if after else {}),
                 run_config={
                     "resources": {
                         "larf_settings": {"config": dict(invocation.flags)},

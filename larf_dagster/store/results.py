@@ -8,8 +8,6 @@ from pydantic import BaseModel
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.store.artifacts import Artifact
 
-Facts = dict[str, str | int | float | None]
-
 
 class Result(BaseModel, frozen=True):
     asset: ClassVar[str]
@@ -37,11 +35,6 @@ class Result(BaseModel, frozen=True):
     @property
     def artifacts(self) -> list[Artifact]:
         return list(self.files_by_field.values())
-
-    @property
-    def facts(self) -> Facts:
-        """The values to show beside the asset in the UI. They never include a row's text."""
-        return {name: value for name, value in self if isinstance(value, str | int | float)}
 
 
 R = TypeVar("R", bound=Result)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from larf_dagster.checks.expectations import bounded
+from larf_dagster.checks.rows import rows_among
 from larf_dagster.checks.suite import Check, Suite
 from larf_dagster.safety.requests import FEWEST_REFUSALS
 from larf_dagster.store.artifacts import Artifacts
@@ -35,6 +36,11 @@ def _adapter_columns(adapter: Adapter, _: Artifacts) -> dict[str, Any]:
     return {"change": [change], "too_long": [adapter.too_long]}
 
 
+def _long_rows(adapter: Adapter, artifacts: Artifacts) -> str:
+    table = artifacts.table(adapter.rows_file)
+    return rows_among(table, table.equals("use", "too long"))
+
+
 FINETUNED_ADAPTER = Suite[Adapter](
     _adapter_columns,
     [
@@ -49,6 +55,7 @@ FINETUNED_ADAPTER = Suite[Adapter](
             lambda _: "See the loss curve, and try fewer --epochs or another --learning-rate.",
             blocking=False,
             needs="held-out rows",
+            unit="nats per token",
         ),
         Check(
             "kept_rows_fit",
@@ -56,6 +63,7 @@ FINETUNED_ADAPTER = Suite[Adapter](
             lambda _, __: [bounded("rows left out", _MAX, high=0, column="too_long")],
             lambda _: "Rows are never cut: raise --train-max-tokens to train on them.",
             blocking=False,
+            locate=_long_rows,
         ),
     ],
 )

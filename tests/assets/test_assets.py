@@ -82,7 +82,7 @@ def test_one_asset_alone_takes_its_settings_from_the_launchpad(run, data, materi
     assert event.metadata["kept"].value == 20
     assert isinstance(event.metadata["threshold"], dg.FloatMetadataValue)
     assert event.metadata["score histogram"].value.startswith("![score histogram](data:image/png")
-    columns = [column.name for column in event.metadata["dagster/column_schema"].value.columns]
+    columns = [column.name for column in event.metadata["scores_file, columns"].value.columns]
     assert columns[:5] == ["row", "row_hash", "score", "status", "reason"]
 
 
