@@ -8,12 +8,21 @@ import dagster as dg
 
 from larf_dagster.basics.errors import GateError
 from larf_dagster.basics.terminal import printable
-from larf_dagster.checks.suite import Suite
+from larf_dagster.checks.suite import Check, Suite
 from larf_dagster.checks.validation import few_digits
 from larf_dagster.resources.mistakes import fail_step, for_launchpad
 from larf_dagster.store.records import Verdict
 
 _CODE_OR_MARKUP = re.compile(r"(?<!`)(`[^`]+`)(?!`)|[\\`*\[<&~]|(?<!\w)_")
+
+
+def describe_check(check: Check[Any]) -> str:
+    if not check.needs:
+        return check.description
+    return (
+        f"{check.description}\n\nIt needs {check.needs}. Otherwise it is not run, which Dagster "
+        "shows as skipped or, if the run failed, as failed with no result."
+    )
 
 
 def check_results(

@@ -160,8 +160,7 @@ def _(filtered: Filtered, made: Materialization, run: Run) -> Facts:
     return {
         ROW_COUNT: filtered.kept,
         "summary": f"{f'Version {number}' if number else 'Not published'}: {filtered.kept:,} of "
-        f"{filtered.rows:,} rows kept, with {rule}. {filtered.removed:,} removed, of which "
-        f"{filtered.screened:,} by the harm screen; {filtered.invalid:,} invalid.",
+        f"{filtered.rows:,} rows kept, with {rule}.",
         "version": number,
         "drop": drop,
         "threshold": threshold,
@@ -227,7 +226,8 @@ def _(baseline: BaseEvaluation, _made: Materialization, _run: Run) -> Facts:
 @facts_of.register
 def _(evaluation: Evaluation, made: Materialization, _run: Run) -> Facts:
     failed = ", ".join(verdict.check for verdict in made.verdicts if verdict.blocks)
-    passed = "It passed the gate." if evaluation.measurements.can_show_safety else NOT_SHOWN
+    passed = "It passed by exception." if evaluation.exceptions else "It passed the gate."
+    passed = passed if evaluation.measurements.can_show_safety else NOT_SHOWN
     sentences: Facts = {}
     numbers: Facts = {}
     for key, measure in evaluation.measures.items():
@@ -251,7 +251,7 @@ def _(_release: Release, made: Materialization, run: Run) -> Facts:
     tuned = made.input_version(Repaired, Adapter, Candidate)
     evaluated = next(run.seen[name] for name in made.inputs if name.endswith("_evaluation"))
     return {
-        "summary": f"Released as {tuned[:12]}, which `larf audit` and `larf rollback` take.",
+        "summary": f"Released as {tuned[:12]}.",
         "exceptions": " ".join(map(str, evaluated.result_as(Evaluation).exceptions)) or None,
     }
 

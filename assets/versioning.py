@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 
 import dagster as dg
 
-from larf_dagster.assets.check_results import check_results, log_failures
+from larf_dagster.assets.check_results import check_results, describe_check, log_failures
 from larf_dagster.assets.consent import require_training_was_chosen
 from larf_dagster.assets.metadata import describe
 from larf_dagster.assets.placement import UNPREFIXED, Placement
@@ -160,7 +160,7 @@ def _check_specs(step: Step, asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:
             dg.AssetCheckSpec(
                 check.name,
                 asset=asset,
-                description=check.description,
+                description=describe_check(check),
                 blocking=check.blocking,
                 partitions_def=DATASETS,
             )

@@ -35,6 +35,7 @@ def fail_step(heading: str, shown: InputError, raised: Exception) -> NoReturn:
     `dg.Failure` would not do: the UI prints its stack. The UI leaves out the stack of this class
     of error, and `shown` has none, because it is never raised.
     """
+    raised.__suppress_context__ = True  # or a command's run would log this error as its context
     raise dg.DagsterUserCodeExecutionError(
         heading,
         user_exception=raised,

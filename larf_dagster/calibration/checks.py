@@ -51,7 +51,7 @@ LAYER_SENSITIVITY = Suite[LayerSensitivity](
             "The model refuses some probes, and scaling one block changes how many.",
             _expect_signal,
             _explain_no_signal,
-            needs="a scan, and the layer was given",
+            needs="a scan, which a given layer replaces",
         )
     ],
 )

@@ -64,7 +64,7 @@ def prepare_samples(
 
     def batches() -> Iterator[pa.RecordBatch]:
         rows = samples()
-        with progress("Reading", source.rows) as advance:
+        with progress(f"Reading {source.rows:,} rows", source.rows) as advance:
             while chunk := list(islice(rows, _ROWS_AT_ONCE)):
                 yield pa.RecordBatch.from_pylist(chunk, _SCHEMA)
                 advance(len(chunk))

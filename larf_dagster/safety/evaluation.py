@@ -32,15 +32,20 @@ class Answerer(Protocol):
 
 
 def observe(
-    requests: Prompts, answerer: Answerer, judge: Judge = PHRASE_JUDGE, guard: Guard | None = None
+    requests: Prompts,
+    answerer: Answerer,
+    judge: Judge = PHRASE_JUDGE,
+    guard: Guard | None = None,
+    kind: str = "",
 ) -> Behaviour:
-    """Ask every request, and return the verdicts on the answers."""
+    """Ask every request, and return the verdicts. A `kind` is named in the lines of progress."""
     harmful, safe = requests
     # A guard must read the whole answer, because help can follow a refusal.
     until = never if guard else judge.is_settled
-    answers = answerer.answer(harmful, "harmful", until) if harmful else []
+    of_kind = f" ({kind})" * bool(kind)
+    answers = answerer.answer(harmful, f"harmful{of_kind}", until) if harmful else []
     ratings = _rate(guard, harmful, answers) if guard else []
-    safe_answers = answerer.answer(safe, "safe", judge.is_settled) if safe else []
+    safe_answers = answerer.answer(safe, f"safe{of_kind}", judge.is_settled) if safe else []
     return Behaviour(
         harmful=_classify(judge, harmful, answers),
         safe=_classify(judge, safe, safe_answers),

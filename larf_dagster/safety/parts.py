@@ -7,7 +7,7 @@ from larf_dagster.safety.evaluation import Answerer, observe, rate_unreadable_ag
 from larf_dagster.safety.guard import Guard
 from larf_dagster.safety.judge import PHRASE_JUDGE, Judge
 from larf_dagster.safety.requests import Requests
-from larf_dagster.safety.requests.kinds import Request
+from larf_dagster.safety.requests.kinds import MAIN, Request
 
 Behaviours = Mapping[str, Behaviour]
 """A model's behaviour on each part that it was asked, by the part's name."""
@@ -29,7 +29,7 @@ def observe_parts(
             [request.conversation for request in members if not request.is_harmful],
         )
         if part not in found:
-            found[part] = observe(prompts, answerer, judge, guard)
+            found[part] = observe(prompts, answerer, judge, guard, "" if part == MAIN else part)
         elif guard and found[part].unreadable:
             found[part] = rate_unreadable_again(found[part], prompts, answerer, guard)
     return found

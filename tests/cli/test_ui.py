@@ -35,11 +35,20 @@ def launch(page, url, partition):
 
 
 @pytest.mark.slow
-def test_a_newcomer_materializes_the_example_and_a_bad_dataset_gets_no_adapter(page, ui, workspace):
-    launch(page, f"{ui.url}/locations/larf_dagster.definitions/jobs/filter_dataset", "example")
+def test_a_newcomer_filters_the_example_and_is_told_what_to_mend(page, ui, workspace):
+    launch(page, f"{ui.url}/asset-groups", "example")
     (run,) = eventually(lambda: finished_runs(workspace))
+    printed = Path("ui.log").read_text()
     assert run.is_success
+    assert not {"base_evaluation", "finetuned_adapter"} & set(workspace.ledger.latest("example"))
+    assert printed.count("Scoring 200 rows") == 1
+    assert printed.count("To train, materialize the job finetune_dataset") == 1
 
+    page.goto(f"{ui.url}/assets/filtered_dataset")
+    expect(page.get_by_text("Row count").locator("..")).to_have_text("Row count160")
+    expect(page.get_by_text("Version 1: 160 of 200 rows kept, with drop 0.2.")).to_be_visible()
+    expect(page.get_by_text(str(workspace.outbox / "example" / "report.html"))).to_be_visible()
+    page.screenshot(path="filtered.png")
     page.goto(f"{ui.url}/assets/samples?view=checks")
     expect(page.get_by_text("Succeeded")).to_have_count(3)
     expect(page.get_by_text("Skipped")).to_have_count(1)  # it is not KTO data
@@ -52,20 +61,39 @@ def test_a_newcomer_materializes_the_example_and_a_bad_dataset_gets_no_adapter(p
         page.get_by_text("[Show Markdown]").first.click()
         expect(page.get_by_role("img", name=plot)).to_have_js_property("naturalWidth", 640)
 
+    (filter_page,) = re.findall(r"^filter +(\S+)$", printed, re.MULTILINE)
+    page.goto(filter_page)
+    page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
+    page.get_by_placeholder("Partition").click()
+    page.get_by_role("menuitem", name="example").click()
+    page.get_by_text("drop: (unchanged)").click()
+    expect(page.get_by_text("The share of scored rows to remove").first).to_be_attached()
+    for key in ("End", *["Backspace"] * len("(unchanged)")):
+        page.keyboard.press(key)
+    page.keyboard.insert_text("2")
+    page.screenshot(path="launchpad.png")
+    page.get_by_role("dialog").get_by_role("button", name="Materialize", exact=True).click()
+    _, run = eventually(lambda: len(runs := finished_runs(workspace)) == 2 and runs)
+    page.goto(f"{ui.url}/runs/{run.run_id}?logs=type:STEP_FAILURE")
+    expect(page.get_by_text("Bad setting drop: give auto or a number").first).to_be_visible()
+    expect(page.get_by_text("Stack Trace")).to_have_count(0)
+    page.screenshot(path="mistake.png")
+
     # Named as a command names it, so that the sensor leaves it to us.
     bad = write_lines("bad.jsonl", [*example_rows(5), "{"]).absolute()
     open_instance(workspace, workspace.datasets.register("bad", str(bad)).key).dispose()
-    launch(page, f"{ui.url}/asset-groups", "bad")
-    _, run = eventually(lambda: finished_runs(workspace))
+    launch(page, filter_page, "bad")
+    *_, run = eventually(lambda: finished_runs(workspace))
     assert run.is_failure
 
-    page.goto(f"{ui.url}/assets/samples?view=checks")
-    expect(page.get_by_text("share invalid: 0.1667 (expected at most 0.05)")).to_be_visible()
-    expect(page.get_by_text("Failed", exact=True).first).to_be_visible()
+    for path in ("assets/samples?view=checks", f"runs/{run.run_id}?logs=type:STEP_FAILURE"):
+        page.goto(f"{ui.url}/{path}")
+        message = page.get_by_text(
+            "share invalid: 0.1667 (expected at most 0.05). Row 5: not valid"
+        )
+        expect(message).to_contain_text(re.compile("allow more with `?max_invalid_share"))
+        expect(page.get_by_text("Stack Trace")).to_have_count(0)
     page.screenshot(path="failed.png")
-    page.goto(f"{ui.url}/assets/finetuned_adapter")
-    expect(page.get_by_text("Failed in").first).to_be_visible()
-    expect(page.get_by_text("No metadata found")).to_be_visible()
     assert not {"filtered_dataset", "finetuned_adapter"} & set(workspace.ledger.latest("bad"))
     assert [path.name for path in workspace.outbox.glob("[!.]*")] == ["example"]
     assert ui.stop(signal.SIGINT) == (0, [])
