@@ -108,10 +108,12 @@ def test_a_row_whose_activations_are_not_finite(run, tmp_path):
 def test_two_valid_rows_need_two_finite_scores(workspace, values, passed):
     nulls = {name: pa.nulls(len(values), pa.string()) for name in ("problem", "exemption")}
     table = pa.table(dict.fromkeys(("score", "harm"), pa.array(values, pa.float64())) | nulls)
+    table = table.append_column("row", pa.array(range(len(values)), pa.int64()))
     file = workspace.artifacts.save(".parquet", lambda path: pq.write_table(table, path))
     scores = Scores(valid=2, scored=2, file=file)
     verdict, _ = validate(SAMPLE_SCORES, scores, Settings(), workspace.artifacts)
     assert verdict.passed is passed
+    assert ("counted from 0" in verdict.message) == (len(values) == 2 and not passed)
 
 
 def test_a_writer_that_gets_the_counts_wrong(run, data, monkeypatch):

@@ -41,7 +41,7 @@ def test_a_newcomer_filters_the_example_and_is_told_what_to_mend(page, ui, works
     printed = Path("ui.log").read_text()
     assert run.is_success
     assert not {"base_evaluation", "finetuned_adapter"} & set(workspace.ledger.latest("example"))
-    assert printed.count("Scoring 200 rows") == 1
+    assert printed.count("Reading 200 rows") == 1
     assert printed.count("To train, materialize the job finetune_dataset") == 1
 
     page.goto(f"{ui.url}/assets/filtered_dataset")
@@ -66,9 +66,9 @@ def test_a_newcomer_filters_the_example_and_is_told_what_to_mend(page, ui, works
     page.get_by_role("button", name="Materialize all").click(modifiers=["Shift"])
     page.get_by_placeholder("Partition").click()
     page.get_by_role("menuitem", name="example").click()
-    page.get_by_text("drop: (unchanged)").click()
+    page.get_by_text("drop: '(unchanged)'").click()  # choosing a partition adds the quotes
     expect(page.get_by_text("The share of scored rows to remove").first).to_be_attached()
-    for key in ("End", *["Backspace"] * len("(unchanged)")):
+    for key in ("End", *["Backspace"] * len("'(unchanged)'")):
         page.keyboard.press(key)
     page.keyboard.insert_text("2")
     page.screenshot(path="launchpad.png")
