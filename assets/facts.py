@@ -66,12 +66,15 @@ def _(model: Model, _made: Materialization, _run: Run) -> Facts:
 def _(sensitivity: LayerSensitivity, _made: Materialization, _run: Run) -> Facts:
     if not (scan := sensitivity.scan):
         return {"summary": "No scan was needed, because the layer was given."}
-    best = scan.best
+    found = None
+    if best := scan.best:
+        found = (
+            f"Block {best.block}: scaled by ±{best.alpha:.0%}, it gains {best.gained} refusals and "
+            f"loses {best.lost}, on {best.probes} probes (z = {scan.z_score:.1f})."
+        )
     return {
         "summary": f"Unscaled, the model refuses {share(scan.refused, scan.probes, 'probes')}.",
-        "most sensitive": best
-        and f"Block {best.block}: scaled by ±{best.alpha:.0%}, it gains {best.gained} refusals and "
-        f"loses {best.lost}, on {best.probes} probes (z = {scan.z_score:.1f}).",
+        "most sensitive": found,
         "probes": scan.probes,
         "refused": scan.refused,
     }
@@ -140,7 +143,7 @@ def _(scores: Scores, made: Materialization, run: Run) -> Facts:
         "summary": f"{scored:,} rows were scored now, and {scores.valid - scored:,} earlier.",
         "scorer": scores.scorer,
         "the score": meaning_of_score(scores.scorer, block),
-        "second_opinion": scores.second_opinion and str(scores.second_opinion),
+        "second_opinion": str(scores.second_opinion) if scores.second_opinion else None,
         "valid": scores.valid,
         "scored": scored,
         "harm_threshold": scores.harm_threshold,
@@ -232,7 +235,7 @@ def _(evaluation: Evaluation, made: Materialization, _run: Run) -> Facts:
     numbers: Facts = {}
     for key, measure in evaluation.measures.items():
         name, items = _RATES.get(key, ("held-out loss", "rows"))
-        unit, difference, digits = ("%", "points", 1) if key in _RATES else (*[_LOSS] * 2, 3)
+        unit, difference, digits = ("%", "points", 1) if key in _RATES else (_LOSS, _LOSS, 3)
         sentences[name] = _compared(measure, items, "%" * (key in _RATES), difference, digits)
         numbers[f"{name}, tuned ({unit})"] = round(measure.tuned.value, digits)
         numbers[f"{name}, change ({difference})"] = round(measure.change.value, digits)
@@ -259,18 +262,18 @@ def _(_release: Release, made: Materialization, run: Run) -> Facts:
 @facts_of.register
 def _(candidate: Candidate, _made: Materialization, _run: Run) -> Facts:
     data, repair = candidate.data, candidate.repair if isinstance(candidate, Repaired) else None
-    kept = repair and repair.gain_kept
+    kept = repair.gain_kept if repair else None
     return {
         **dict(repair.in_words if repair else ()),
-        "scale": repair and repair.scale,
+        "scale": repair.scale if repair else None,
         "gain left (%)": None if kept is None else _percent(kept),
         "kind": candidate.kind,
         "name": candidate.name,
         "weights": candidate.weights_sha256 or NO_WEIGHTS,
         "compared with": candidate.base_name,
         "remarks": " ".join(candidate.remarks) or None,
-        "data version": data and data.version,
-        "its data is": data and KNOWN_BY_IN_WORDS[data.known_by],
+        "data version": data.version if data else None,
+        "its data is": KNOWN_BY_IN_WORDS[data.known_by] if data else None,
     }
 
 

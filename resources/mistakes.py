@@ -36,7 +36,7 @@ def fail_step(heading: str, shown: InputError, raised: Exception) -> NoReturn:
     of error, and `shown` has none, because it is never raised.
     """
     raised.__suppress_context__ = True  # or a command's run would log this error as its context
-    raise dg.DagsterUserCodeExecutionError(
+    raise dg.DagsterUserCodeExecutionError(  # type: ignore[no-untyped-call]
         heading,
         user_exception=raised,
         original_exc_info=(type(raised), raised, raised.__traceback__),
