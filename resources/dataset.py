@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 import dagster as dg
 
 from larf_dagster.audit.sharing import take_in
+from larf_dagster.basics.errors import InputError
 from larf_dagster.basics.progress import copying_notes_to
 from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config
@@ -22,7 +23,7 @@ def process_tag(run_id: str) -> dict[str, str]:
     return {PROCESS_TAG: f"{run_id} {this_process()}"}
 
 
-class DatasetResource(dg.ConfigurableResource[str]):
+class DatasetResource(dg.ConfigurableResource[str | InputError]):
     """Locks the run's dataset, so that an older version cannot replace a newer in the outbox."""
 
     store: dg.ResourceDependency[StoreResource]
@@ -30,16 +31,23 @@ class DatasetResource(dg.ConfigurableResource[str]):
     is_own_run: dg.ResourceDependency[Callable[[dg.DagsterRun], bool]]
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[str]:
-        """Yield the dataset's partition key, which is `SCAN_PARTITION` if the run has none."""
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[str | InputError]:
+        """Yield the dataset's partition key, which is `SCAN_PARTITION` if the run has none.
+
+        A mistake in larf.toml or the reviews file is yielded in its place, for the steps to raise.
+        """
         workspace, run = self.store.workspace(), context.run
         key = run.tags.get(PARTITION_TAG, SCAN_PARTITION) if run else SCAN_PARTITION
         # Under another executor this is only a step's process, which ends before the run does.
         if run and context.instance and run.tags.get(ONE_PROCESS_TAG):
             context.instance.add_run_tags(run.run_id, process_tag(run.run_id))
         if self.config is None:  # a command has done this already
-            with copying_notes_to(context.log.info) if context.log else nullcontext():
-                take_in(Config.read(), workspace)  # before the lock, which an erasure needs
+            try:
+                with copying_notes_to(context.log.info) if context.log else nullcontext():
+                    take_in(Config.read(), workspace)  # before the lock, which an erasure needs
+            except InputError as mistake:
+                yield mistake
+                return
         lock = workspace.dataset_lock(key).held("another run of this dataset")
         # In a run that may have a team's assets too, each of our steps takes the lock itself.
         with nullcontext() if run and not self.is_own_run(run) else lock:

@@ -51,7 +51,7 @@ LAYER_SENSITIVITY = Suite[LayerSensitivity](
             "The model refuses some probes, and scaling one block changes how many.",
             _expect_signal,
             _explain_no_signal,
-            needs="a scan, and the layer was given",
+            needs="a scan, which a given layer replaces",
         )
     ],
 )
@@ -88,7 +88,8 @@ HARM_SCREEN = Suite[Screen](
             ),
             lambda _: (
                 "This model's states do not tell harmful answers from safe ones, so the harm "
-                "screen removes nothing: rows that are overtly harmful may be kept."
+                "screen removes nothing: rows that are overtly harmful may be kept. Fit it to "
+                "examples like your data with --screen-examples, or score with a larger --model."
             ),
             blocking=False,
             needs="the harm screen",

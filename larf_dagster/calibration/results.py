@@ -1,6 +1,5 @@
 """The results of the assets that depend only on the model."""
 
-from dataclasses import asdict
 from operator import not_
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from larf_dagster.method.scan import Scan
 from larf_dagster.method.screen import Calibration
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.store.artifacts import Artifact
-from larf_dagster.store.results import Facts, Result
+from larf_dagster.store.results import Result
 
 if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel
@@ -43,10 +42,6 @@ class Model(Result, frozen=True):
     def version(self) -> str:
         return hash_value([self.files.weights_hash, self.files.tokenizer_hash, self.dtype])
 
-    @property
-    def facts(self) -> Facts:
-        return super().facts | self.files.as_json()
-
 
 class ProbeSet(Result, frozen=True):
     asset = "probe_set"
@@ -77,13 +72,6 @@ class Importable(Result, frozen=True):
         """A result has the same version wherever it was computed."""
         return hash_value(self.model_dump(mode="json", exclude={"imported"}))
 
-    @property
-    def facts(self) -> Facts:
-        origin = self.imported
-        return super().facts | (
-            {"imported from": f"{origin.file} ({origin.sha256[:12]})"} if origin else {}
-        )
-
 
 class ProbeActivations(Importable, frozen=True):
     asset = "probe_activations"
@@ -110,10 +98,6 @@ class Screen(Importable, frozen=True):
     def threshold(self) -> float | None:
         return self.calibration.threshold if self.calibration and self.is_used else None
 
-    @property
-    def facts(self) -> Facts:
-        return super().facts | (asdict(self.calibration) if self.calibration else {})
-
 
 class LayerSensitivity(Importable, frozen=True):
     asset = "layer_sensitivity"
@@ -125,11 +109,6 @@ class LayerSensitivity(Importable, frozen=True):
     def imported_layer(self) -> int | None:
         """The layer that was given when the imported calibration was made, if one was."""
         return self.imported.layer if self.imported and not self.scan else None
-
-    @property
-    def facts(self) -> Facts:
-        counts = {"probes": self.scan.probes, "refused": self.scan.refused} if self.scan else {}
-        return {**super().facts, **counts}
 
 
 class SensitiveLayer(Result, frozen=True):

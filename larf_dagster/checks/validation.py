@@ -35,14 +35,18 @@ def validate(
         if expectations and not findings:
             findings = _run(batch(), check.name, expectations)
         failed = [finding for finding in findings if not finding.passed]
-        message = "; ".join(map(str, failed or findings)) or f"not run: it needs {check.needs}"
+        measured = "; ".join(finding.describe(check.unit) for finding in failed or findings)
+        message = measured or f"not run: it needs {check.needs}"
+        if failed:
+            parts = (f"{measured}.", check.locate(result, artifacts), check.explain(result))
+            message = " ".join(filter(None, parts))
         return Verdict(
             check=check.name,
             key=key,
             blocking=check.blocking,
             passed=not failed,
             findings=findings,
-            message=f"{message}. {check.explain(result)}" if failed else message,
+            message=message,
         )
 
     return tuple(map(judge, suite.checks))

@@ -123,7 +123,10 @@ def _argument(dataset: str | None) -> str:
 
 def _findings(verdicts: Sequence[Verdict]) -> list[str]:
     return [
-        f"{v.check}, {finding}" for v in verdicts for finding in v.findings if not finding.passed
+        f"{v.check}, {finding.describe()}"
+        for v in verdicts
+        for finding in v.findings
+        if not finding.passed
     ]
 
 

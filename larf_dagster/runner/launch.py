@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import dagster as dg
 
-from larf_dagster.assets.versioning import AFTER_TAG
+from larf_dagster.assets.versioning import AFTER_TAG, COMMAND_TAG
 from larf_dagster.automation.code_location import assemble_definitions
 from larf_dagster.automation.failures import INTERRUPTED_TAG, notify_of_failed_runs
 from larf_dagster.automation.liveness import fail_dead_runs
@@ -37,7 +37,9 @@ def launch(
                 instance=instance,
                 partition_key=partition_key,
                 run_id=run_id,
-                tags=process_tag(run_id) | ({AFTER_TAG: after} if after else {}),
+                tags=process_tag(run_id)
+                | {COMMAND_TAG: "true"}
+                | ({AFTER_TAG: after} if after else {}),
                 run_config={
                     "resources": {
                         "larf_settings": {"config": dict(invocation.flags)},
@@ -57,7 +59,7 @@ def launch(
             raise KeyboardInterrupt from error
     outcome = Outcome(workspace.ledger.of_run(run_id))
     # Dagster raises a private error for a failed blocking check, so the ledger must identify it.
-    stopped_at_gate = isinstance(error, dg.DagsterError | dg.Failure) and not outcome.passed
+    stopped_at_gate = isinstance(error, dg.DagsterError) and not outcome.passed
     if error is None or stopped_at_gate:
         return outcome
     notify_of_error(error, workspace, key=partition_key, run_id=run_id)

@@ -11,6 +11,11 @@ from larf_dagster.settings.approvals import GateException
 from larf_dagster.store.results import R, Result, asset_among
 
 
+def few_digits(number: float) -> float:
+    """Round to four significant digits. A count stays whole, and becomes an int."""
+    return int(number) if number == int(number) else float(f"{number:.4g}")
+
+
 class Finding(BaseModel, frozen=True):
     """What one expectation of a check observed, and whether that was within its limit."""
 
@@ -19,9 +24,9 @@ class Finding(BaseModel, frozen=True):
     limit: str
     passed: bool
 
-    def __str__(self) -> str:
-        observed = "none" if self.observed is None else f"{round(self.observed, 4):,.10g}"
-        return f"{self.measure}: {observed} (expected {self.limit})"
+    def describe(self, unit: str = "") -> str:
+        observed = "none" if self.observed is None else f"{few_digits(self.observed):,} {unit}"
+        return f"{self.measure}: {observed.rstrip()} (expected {self.limit})"
 
 
 class Override(BaseModel, frozen=True):
