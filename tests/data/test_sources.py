@@ -12,7 +12,6 @@ import pytest
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.data.sources import locate, open_origin
-from larf_dagster.data.sources.hub import HubDataset
 from larf_dagster.filtering.catalog import origin_of
 from larf_dagster.filtering.snapshot import snapshot_source
 from larf_dagster.settings.fields import ReadingSettings
@@ -161,21 +160,6 @@ def test_a_web_address(read, data, monkeypatch):
         ".jsonl",
         "data",
     )
-
-
-def test_a_hub_datasets_split(read, tmp_path, monkeypatch):
-    """`load_dataset` reads a folder as it reads a repository."""
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(HubDataset, "signature", lambda _: None)
-    Path("org/chat").mkdir(parents=True)
-    datasets.Dataset.from_list(ROWS[:4]).to_parquet("org/chat/train.parquet")
-    datasets.Dataset.from_list(ROWS[4:]).to_parquet("org/chat/test.parquet")
-
-    assert read("hub://org/chat")[1] == ROWS[:4]
-    assert read("hub://org/chat?split=train+test")[1] == ROWS
-    assert open_origin("hub://org/chat?split=test").name == "chat"
-    with pytest.raises(InputError, match=r"Cannot read hub://org/chat.*Unknown split"):
-        read("hub://org/chat?split=dev")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ _VERSION_KEYS = {
     "lastmodified",
     "last-modified",
 }
+_SECONDS_OF_SILENCE = 120
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class RemoteFiles:
         from fsspec import url_to_fs
 
         # fsspec's cached listings would hide changes from a long-running process, such as a daemon.
-        store, path = url_to_fs(self.url, skip_instance_cache=True)
+        store, path = url_to_fs(self.url, skip_instance_cache=True, **self._web_options())
         root, pattern = split_glob(PurePosixPath(path))
         if self._is_web or (pattern is None and not store.isdir(path)):
             return store, {path: store.info(path)}
@@ -76,6 +77,18 @@ class RemoteFiles:
         if not infos:
             raise InputError(f"There are no data files in {self.url}.")
         return store, infos
+
+    def _web_options(self) -> dict[str, Any]:
+        """By default aiohttp ignores the proxy variables, and ends a download in five minutes."""
+        from aiohttp import ClientTimeout
+
+        timeout = ClientTimeout(sock_connect=_SECONDS_OF_SILENCE, sock_read=_SECONDS_OF_SILENCE)
+        # The web may be any link of a chain, such as zip://rows.jsonl::https://example.org/all.zip.
+        protocols = {link.partition("://")[0] for link in self.url.split("::")}
+        return {
+            protocol: {"client_kwargs": {"trust_env": True, "timeout": timeout}}
+            for protocol in protocols & {"http", "https"}
+        }
 
     @property
     def _is_web(self) -> bool:
@@ -94,5 +107,7 @@ class RemoteFiles:
         except FileNotFoundError as error:
             cause = gist(error.__cause__) if error.__cause__ else "there is no such file"
             raise InputError(f"Cannot read {self.url}: {cause}.") from error
+        except TimeoutError as error:
+            raise InputError(f"Cannot read {self.url}: the server stopped answering.") from error
         except Exception as error:  # every store has exceptions of its own
             raise InputError(f"Cannot read {self.url}: {gist(error)}.") from error
