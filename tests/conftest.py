@@ -30,8 +30,6 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     """Every run collects its garbage, and need not walk all that has been imported to do so."""
-    import great_expectations  # noqa: F401
-
     gc.freeze()
     gc.set_threshold(50_000)
 
@@ -53,12 +51,6 @@ def _with_shortcuts():
     with pytest.MonkeyPatch.context() as patch:
         shortcuts.install(patch)
         yield
-
-
-@pytest.fixture(autouse=True)
-def _with_new_sql_engines():
-    yield
-    shortcuts.forget_engines()
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from filelock import FileLock
 from larf_dagster.assets.versioning import DATASETS
 from larf_dagster.basics.errors import InputError, gist
 from larf_dagster.basics.files import remove, write_whole
+from larf_dagster.runner.connections import keep_connections
 from larf_dagster.store.workspace import Workspace
 
 _CONFIG = """\
@@ -49,6 +50,7 @@ def open_instance(workspace: Workspace, *partition_keys: str) -> dg.DagsterInsta
                 instance = dg.DagsterInstance.from_config(str(home))
         except Exception as error:  # each kind of storage fails in its own way
             raise InputError(f"Cannot start Dagster as {config} says: {_cause(error)}.") from error
+        keep_connections(instance)
         instance.add_dynamic_partitions(str(DATASETS.name), partition_keys)
     return instance
 

@@ -4,6 +4,7 @@ import dagster as dg
 import pytest
 
 from larf_dagster.definitions import DATASETS
+from larf_dagster.runner.connections import keep_connections
 from tests.files import as_toml, write_lines
 
 
@@ -13,6 +14,7 @@ def instance(tmp_path):
     (home := tmp_path / "deployment").mkdir()
     (home / "dagster.yaml").write_text("telemetry:\n  enabled: false\n")
     with dg.DagsterInstance.from_config(str(home)) as instance:
+        keep_connections(instance)
         instance.add_dynamic_partitions(DATASETS.name, ["support"])
         yield instance
 
