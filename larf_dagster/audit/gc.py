@@ -27,6 +27,13 @@ class Freed(BaseModel):
     bytes: int
 
 
+class Pruned(BaseModel):
+    """What was deleted of Dagster's history."""
+
+    runs: int = 0
+    bytes: int = 0
+
+
 def collect_garbage(keep: int, dry_run: bool, workspace: Workspace) -> Freed:
     """Delete what the last `keep` versions of each dataset do not need, even on a full disk."""
     started = time.time()
@@ -100,6 +107,11 @@ def _delete(artifact: Artifact, workspace: Workspace) -> None:
     """Delete an artifact atomically, so that a kill cannot leave half a folder."""
     if (path := workspace.artifacts.path(artifact)).exists():
         remove_atomically(path)
+
+
+def runs_of_kept_versions(keep: int, workspace: Workspace) -> set[str]:
+    """Return the runs that made what is kept. Their logs stay too."""
+    return {made.run_id for made in _kept(keep, workspace)}
 
 
 def _kept(keep: int, workspace: Workspace) -> Iterator[Recorded]:

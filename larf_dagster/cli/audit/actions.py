@@ -86,9 +86,13 @@ def forget(choice: RowChoice, reason: str, dry_run: bool, as_json: bool) -> bool
 
 
 def gc(keep: int, dry_run: bool, as_json: bool) -> bool:
-    freed = collect_garbage(keep, dry_run, existing_workspace())
-    report = freed.model_dump(mode="json") | {"dry_run": dry_run}
-    return _print(report, text.freed(freed, dry_run), as_json)
+    from larf_dagster.runner.old_runs import prune_runs  # this imports Dagster
+
+    workspace = existing_workspace()
+    freed = collect_garbage(keep, dry_run, workspace)  # first, as it works on a full disk
+    pruned = prune_runs(keep, dry_run, workspace)
+    report = freed.model_dump(mode="json") | {"dagster": pruned.model_dump(), "dry_run": dry_run}
+    return _print(report, text.freed(freed, pruned, dry_run), as_json)
 
 
 def verify(

@@ -13,7 +13,7 @@ from larf_dagster.audit.diff import Diff
 from larf_dagster.audit.dossier import STATUS_IN_WORDS, Dossier
 from larf_dagster.audit.findings import Findings
 from larf_dagster.audit.forget import Erasure
-from larf_dagster.audit.gc import Freed
+from larf_dagster.audit.gc import Freed, Pruned
 from larf_dagster.audit.manifest import Manifest, StepRecord
 from larf_dagster.audit.rows import RowReport, Use
 from larf_dagster.basics.terminal import printable
@@ -245,7 +245,10 @@ def erasure(erased: Erasure, dry_run: bool) -> Iterator[str]:
         yield from (f"  {entry}" for entry in entries)
 
 
-def freed(result: Freed, dry_run: bool) -> Iterator[str]:
+def freed(result: Freed, pruned: Pruned, dry_run: bool) -> Iterator[str]:
     yield from (f"{path.name[:12]}  {what}" for path, what in result.paths.items())
     verb = "Would free" if dry_run else "Freed"
     yield f"{verb} {result.bytes / 1e6:,.1f} MB, in {len(result.paths):,} artifacts."
+    if pruned.runs or pruned.bytes:
+        size = f"{'at least ' * dry_run}{pruned.bytes / 1e6:,.1f} MB"
+        yield f"{verb} {size} of Dagster's logs (old runs: {pruned.runs:,})."
