@@ -11,6 +11,7 @@ from larf_dagster.basics.hashing import hash_value
 from larf_dagster.checks.inputs import require_intact, sound_lineage
 from larf_dagster.checks.suite import Suite
 from larf_dagster.checks.validation import validate
+from larf_dagster.checks.worker import WORKER
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.publishing.out_folder import Attachments
 from larf_dagster.resources.model import Models
@@ -130,6 +131,8 @@ class Step:
         if stored is None and recipe.needs_model:
             run.models.acquire_model_lock()
             earlier, stored = self._look_up(key, workspace)  # the run before may have made it
+        if stored is None and self.suite.checks:
+            WORKER.start()  # it gets ready while the result is computed
         result = recipe.annotate(stored or recipe.compute())
 
         known = earlier.verdicts if earlier else ()
