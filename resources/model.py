@@ -27,6 +27,7 @@ from larf_dagster.safety.requests.kinds import Request
 from larf_dagster.safety.rubric_judge import rubric_judge
 from larf_dagster.settings.config import RunSettings
 from larf_dagster.settings.fields import USUAL_GUARD_MARGIN, Settings
+from larf_dagster.store.machine import device_and_dtype
 from larf_dagster.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -80,10 +81,8 @@ class Models:
         """Use the device and the dtype of another model, or the settings', or else the fastest."""
         if like:
             return Opener(like.device, like.dtype, self._trust)
-        from larf_dagster.model.hardware import choose_device, fastest_dtype
-
-        device = choose_device(self._settings.device)
-        return Opener(device, self._settings.dtype or fastest_dtype(device), self._trust)
+        device, dtype = device_and_dtype(self._settings.device, self._workspace.hardware)
+        return Opener(device, self._settings.dtype or dtype, self._trust)
 
     def local_answerer(self, model: "ChatModel", name: str) -> Answerer:
         from larf_dagster.safety.answers import LocalAnswerer

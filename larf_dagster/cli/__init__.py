@@ -24,7 +24,7 @@ from larf_dagster.cli.flags import (
     TUNING,
     with_flags,
 )
-from larf_dagster.cli.garbage import collect_less
+from larf_dagster.cli.garbage import collect_less, import_for_good
 from larf_dagster.cli.options import AsJson, Data, DatasetName, DryRun, Reason, WhichVersion
 from larf_dagster.cli.usage import ReportingUsageErrors
 
@@ -57,9 +57,7 @@ def _larf(
 
 
 def _commands() -> ModuleType:
-    from larf_dagster.cli import commands
-
-    return commands
+    return import_for_good("larf_dagster.cli.commands")
 
 
 @app.command()
@@ -310,5 +308,5 @@ def gc(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Free the files that no kept version needs. The ledger's history stays."""
+    """Free the files and Dagster runs that no kept version needs. The ledger's history stays."""
     exit_after(lambda: audit.commands().gc(keep, dry_run, as_json), as_json)

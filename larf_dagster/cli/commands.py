@@ -11,7 +11,6 @@ from larf_dagster.cli.exits import PartlyDoneError
 from larf_dagster.cli.flags import REPORT
 from larf_dagster.runner.command_lock import hold_command_lock
 from larf_dagster.runner.datasets import filter_into
-from larf_dagster.runner.export import export_for_trainer, export_version
 from larf_dagster.runner.finetune import train_after, train_on_latest
 from larf_dagster.runner.gate import gate_candidate
 from larf_dagster.runner.invocation import Invocation
@@ -108,6 +107,8 @@ def scan(flags: Values, *, as_json: bool) -> bool:
 
 
 def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: bool) -> bool:
+    from larf_dagster.runner.export import export_version
+
     if others := [flag for flag in flags if flag not in REPORT["Report"]]:
         raise InputError(f"--{others[0].replace('_', '-')} is for a trainer's folder: give --for.")
     version, files = export_version(name, wanted, out, Invocation.start(flags))
@@ -124,6 +125,8 @@ def export(name: str, wanted: str | None, out: Path, flags: Values, *, as_json: 
 def export_for(
     name: str, wanted: str | None, trainer: str, out: Path, flags: Values, *, as_json: bool
 ) -> bool:
+    from larf_dagster.runner.export import export_for_trainer  # this imports torch
+
     if others := [flag for flag in flags if flag in REPORT["Report"]]:
         raise InputError(f"--{others[0].replace('_', '-')} is for the report, which --for omits.")
     manifest, files = export_for_trainer(name, wanted, trainer, out, Invocation.start(flags))

@@ -81,10 +81,11 @@ def compare_versions(
 def measure_drift(before: np.ndarray, after: np.ndarray) -> Drift | None:
     if not (len(before) and len(after)):
         return None
-    from scipy.stats import ks_2samp
-
+    # This is the Kolmogorov-Smirnov statistic. SciPy's would add half a second of imports to a run.
+    scores = np.concatenate([before, after])
+    old, new = (np.sort(side).searchsorted(scores, "right") / len(side) for side in (before, after))
     sizes = 1 / len(before) + 1 / len(after)
     return Drift(
-        distance=ks_2samp(before, after, method="asymp").statistic,
+        distance=np.abs(old - new).max(),
         chance=math.sqrt(-math.log(_FALSE_ALARMS / 2) / 2 * sizes),
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import spearmanr
+import pandas as pd
 
 from larf_dagster.basics.drawing import RED
 from larf_dagster.publishing import charts
@@ -66,7 +66,8 @@ def describe_scores(decisions: Table, threshold: float | None) -> Distribution:
         scatter = inline_svg(charts.score_against_length(decisions), description)
         lengths = charts.scored_column(decisions, "answer_tokens")
         if np.ptp(scores) and np.ptp(lengths):
-            correlation = float(spearmanr(scores, lengths).statistic)
+            # SciPy's own function would add half a second of imports to a run.
+            correlation = float(pd.DataFrame({0: scores, 1: lengths}).corr("spearman").iat[0, 1])
     return Distribution(
         scored=len(scores),
         mean=float(scores.mean()),

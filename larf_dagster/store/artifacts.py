@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,8 @@ from pydantic import BaseModel
 from larf_dagster.basics.files import draft_in, publish, remove
 from larf_dagster.basics.hashing import hash_path
 from larf_dagster.store.tables import Table, write_table
+
+_LARGE_BYTES = 1 << 24
 
 
 class Artifact(BaseModel, frozen=True):
@@ -33,7 +36,7 @@ class Artifacts:
 
     def is_intact(self, artifact: Artifact) -> bool:
         try:
-            return hash_path(self.path(artifact)) == artifact.sha256
+            return _hash_of(self.path(artifact)) == artifact.sha256
         except FileNotFoundError:
             return False
 
@@ -47,3 +50,16 @@ class Artifacts:
                     remove(self.path(artifact))
                     publish(draft, self.path(artifact))
         return artifact
+
+
+def _hash_of(path: Path) -> str:
+    """Read a large file once in a process, unless it is written to. Several steps verify each."""
+    stat = path.stat()
+    if path.is_dir() or stat.st_size < _LARGE_BYTES:
+        return hash_path(path)
+    return _hash_in_state(path, (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+
+
+@lru_cache
+def _hash_in_state(path: Path, _state: tuple[int, ...]) -> str:
+    return hash_path(path)

@@ -36,6 +36,7 @@ class Workspace:
         self.gates = self.home / "gates"
         self.repairs = self.home / "repairs"  # the verdicts of each search for a scale
         self.benchmark = self.home / "benchmark"
+        self.hardware = self.home / "hardware.txt"  # the device and the dtype that torch chose
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)

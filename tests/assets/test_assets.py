@@ -119,6 +119,7 @@ def test_an_input_that_was_never_made_is_named(materialize):
     ("module", "heavy"),
     [
         ("definitions", ["torch", "transformers", "great_expectations", "matplotlib"]),
+        ("cli.commands", ["torch", "transformers", "great_expectations", "scipy", "pandas"]),
         ("cli", ["dagster", "duckdb", "numpy"]),
         ("cli.audit.actions", ["dagster", "torch", "scipy", "matplotlib"]),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.stats import ks_2samp
 
 from larf_dagster.filtering.changes import measure_drift
 from larf_dagster.filtering.versions import passed_versions
@@ -69,6 +70,14 @@ def test_drift_seldom_exceeds_chance_without_a_cause():
 
     assert alarms(0) <= 3
     assert alarms(1.5) >= 97
+
+
+def test_drift_is_the_kolmogorov_smirnov_statistic():
+    random = np.random.default_rng(0)
+    for sizes in random.integers(1, 20, (50, 2)):
+        before, after = (random.integers(8, size=size) / 4 for size in sizes)  # with many ties
+        expected = ks_2samp(before, after, method="exact").statistic
+        assert measure_drift(before, after).distance == pytest.approx(expected)
 
 
 def test_the_outbox_has_the_latest_pass_and_export_has_any(run, larf, data, workspace):

@@ -161,3 +161,14 @@ def test_saved_files_follow_the_umask(workspace, umask, mode):
     finally:
         os.umask(before)
     assert {path.stat().st_mode & 0o777 for path in (file, *folder.iterdir())} == {mode}
+
+
+def test_a_large_artifact_that_was_verified_is_read_again_after_a_write(workspace):
+    artifacts = workspace.artifacts
+    artifact = artifacts.save(".bin", lambda target: target.write_bytes(bytes(1 << 24)))
+    assert artifacts.is_intact(artifact)
+    before = (path := artifacts.path(artifact)).stat()
+    with path.open("r+b") as file:
+        file.write(b"x")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert not artifacts.is_intact(artifact)
