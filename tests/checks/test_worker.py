@@ -37,3 +37,25 @@ def test_a_worker_that_dies_passes_nothing(monkeypatch):
     monkeypatch.setattr("sys.executable", "false")
     with pytest.raises(RuntimeError, match="runs the checks ended"):
         type(WORKER)().measure({"x": [1]}, CHECKS)
+
+
+WATCHER = """
+import pathlib, sys
+log = pathlib.Path("sockets.txt")
+log.touch()
+def watch(event, _arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        log.write_text(event)
+        raise OSError(event)
+sys.addaudithook(watch)
+"""
+
+
+@pytest.mark.slow
+def test_it_opens_no_connection(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(WATCHER)
+    monkeypatch.syspath_prepend(tmp_path)
+    worker = type(WORKER)()
+    assert worker.measure({"x": [1]}, CHECKS)["small"][0].passed
+    worker.start().communicate()  # analytics would be sent at the latest when it exits
+    assert (tmp_path / "sockets.txt").read_text() == ""
