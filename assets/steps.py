@@ -14,6 +14,7 @@ from larf_dagster.checks.policy import exceptions_behind, require_within_policy
 from larf_dagster.checks.strict import as_failures, failed_only_strictly
 from larf_dagster.checks.suite import Suite
 from larf_dagster.checks.validation import validate
+from larf_dagster.checks.worker import WORKER
 from larf_dagster.filtering.results import Filtered
 from larf_dagster.publishing.out_folder import Attachments
 from larf_dagster.resources.model import Models
@@ -138,6 +139,8 @@ class Step:
         if stored is None and recipe.needs_model:
             run.models.acquire_model_lock()
             earlier, stored = self._look_up(key, workspace)  # the run before may have made it
+        if stored is None and self.suite.checks:
+            WORKER.start()  # it gets ready while the result is computed
         result = recipe.annotate(stored or recipe.compute(), exceptions)
 
         known = earlier.verdicts if earlier else ()

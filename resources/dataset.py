@@ -1,7 +1,7 @@
 """The resource that locks a run's dataset until the run ends."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import dagster as dg
 
@@ -43,7 +43,7 @@ class DatasetResource(dg.ConfigurableResource[str | InputError]):
             context.instance.add_run_tags(run.run_id, process_tag(run.run_id))
         if self.config is None:  # a command has done this already
             try:
-                with copying_notes_to(context.log.info) if context.log else nullcontext():
+                with _noting_in_log(context):
                     take_in(Config.read(), workspace)  # before the lock, which an erasure needs
             except InputError as mistake:
                 yield mistake
@@ -52,3 +52,7 @@ class DatasetResource(dg.ConfigurableResource[str | InputError]):
         # In a run that may have a team's assets too, each of our steps takes the lock itself.
         with nullcontext() if run and not self.is_own_run(run) else lock:
             yield key
+
+
+def _noting_in_log(context: dg.InitResourceContext) -> AbstractContextManager[None]:
+    return copying_notes_to(context.log.info, is_printed=False) if context.log else nullcontext()

@@ -26,7 +26,7 @@ from larf_dagster.cli.flags import (
     TUNING,
     with_flags,
 )
-from larf_dagster.cli.garbage import collect_less
+from larf_dagster.cli.garbage import collect_less, import_for_good
 from larf_dagster.cli.options import (
     Approver,
     AsJson,
@@ -67,9 +67,7 @@ def _larf(
 
 
 def _commands() -> ModuleType:
-    from larf_dagster.cli import commands
-
-    return commands
+    return import_for_good("larf_dagster.cli.commands")
 
 
 def _portable() -> ModuleType:
@@ -365,5 +363,5 @@ def gc(
     approver: Approver = None,
     as_json: AsJson = False,
 ) -> None:
-    """Free the files that no kept version needs. The ledger's history stays."""
+    """Free the files and Dagster runs that no kept version needs. The ledger's history stays."""
     exit_after(lambda: audit.commands().gc(keep, dry_run, approver, as_json), as_json)

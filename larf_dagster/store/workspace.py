@@ -40,6 +40,7 @@ class Workspace:
         self.repairs = self.home / "repairs"  # the verdicts of each search for a scale
         self.benchmark = self.home / "benchmark"
         self.notifications = self.home / "notifications.json"
+        self.hardware = self.home / "hardware.txt"  # the device and the dtype that torch chose
         self.artifacts = Artifacts(self.home / "artifacts")
         self.database = Database(self.home / "ledger.duckdb")
         self.ledger = Ledger(self.database)
