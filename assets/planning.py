@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from larf_dagster.assets.steps import NothingToDoError, Run, Step
 from larf_dagster.basics.errors import GateError, InputError
 from larf_dagster.calibration.results import Model
+from larf_dagster.checks.policy import breaches_in
 from larf_dagster.checks.strict import failed_only_strictly
 from larf_dagster.checks.validation import verdict_key
 from larf_dagster.filtering.results import Filtered
@@ -59,6 +60,8 @@ def why_unrepaired(steps: Sequence[Step], run: Run) -> str | None:
 
 
 def _is_current(step: Step, made: Materialization, run: Run) -> bool:
+    if breaches_in([made], run.run_settings.config.policy):
+        return False
     if step.result_type is Model:
         return _is_same_model(made, run)
     inputs = step.inputs(run)

@@ -12,6 +12,7 @@ from larf_dagster.basics.progress import note
 from larf_dagster.filtering.versions import passed_versions
 from larf_dagster.publishing.outbox import unpublish_outbox
 from larf_dagster.settings.config import Config
+from larf_dagster.store.datasets import Dataset
 from larf_dagster.store.reviews_file import FORGET, SEAL, Line, ReviewsFile
 from larf_dagster.store.shared_reviews import REASON, lines_to_add, record_arrivals
 from larf_dagster.store.workspace import Workspace
@@ -60,13 +61,19 @@ def record_news(file: ReviewsFile, workspace: Workspace) -> Tally:
     """Do the part of `take_in` that never waits. No outbox is left offering a withdrawn row."""
     if arrived := Tally.of(record_arrivals(file, workspace.ledger)):
         note(f"Recorded {arrived} from {file.path}.")
-        for key in (dataset.key for dataset in workspace.datasets.all().values()):
-            for latest in passed_versions(key, workspace.ledger)[-1:]:
-                version = latest.filtered.version
-                barred = workspace.ledger.barred_rows_in(version)
-                if barred or workspace.reviews.pending_removals(key, version):
-                    unpublish_outbox(key, workspace)
+        for dataset in with_withdrawn_rows(workspace):
+            unpublish_outbox(dataset.key, workspace)
     return arrived
+
+
+def with_withdrawn_rows(workspace: Workspace) -> Iterator[Dataset]:
+    """Yield the datasets whose latest version holds a barred row, or keeps a removed one."""
+    for dataset in workspace.datasets.all().values():
+        for latest in passed_versions(dataset.key, workspace.ledger)[-1:]:
+            version = latest.filtered.version
+            barred = workspace.ledger.barred_rows_in(version)
+            if barred or workspace.reviews.pending_removals(dataset.key, version):
+                yield dataset
 
 
 def share(config: Config, workspace: Workspace, *, create: bool = False) -> Tally:

@@ -40,7 +40,7 @@ class Worker:
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
-                    env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                    env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                     start_new_session=True,  # a Ctrl-C is this process's to handle
                 )
             return self._process

@@ -19,6 +19,8 @@ from larf_dagster.store.workspace import Workspace
 SECONDS_OF_NEWS = 24 * 3600
 """Nothing older than this is sent."""
 SECONDS_BETWEEN_TRIES = 60
+# A run can end long after its step has failed, and is news for a day from then.
+_SECONDS_OF_CLAIMS = 7 * SECONDS_OF_NEWS
 
 
 class Obstacle(BaseModel):
@@ -55,7 +57,8 @@ class Backlog(BaseModel):
         return is_first
 
     def forget_old(self) -> None:
-        self.failed_runs = {run: at for run, at in self.failed_runs.items() if _is_news(at)}
+        oldest = time.time() - _SECONDS_OF_CLAIMS
+        self.failed_runs = {run: at for run, at in self.failed_runs.items() if at > oldest}
         recent = [message for message in self.waiting if _is_news(message.at.timestamp())]
         if lost := len(self.waiting) - len(recent):
             note(f"Warning: notifications that waited a day for the webhook are dropped ({lost}).")

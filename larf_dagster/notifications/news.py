@@ -5,6 +5,7 @@ They are read from the record, so it does not matter which command, run or proce
 
 from collections.abc import Iterator
 
+from larf_dagster.audit.sharing import with_withdrawn_rows
 from larf_dagster.basics.hashing import hash_value
 from larf_dagster.filtering.results import Changes
 from larf_dagster.gating.release_log import ReleaseLog
@@ -25,6 +26,7 @@ def add_news(backlog: Backlog, workspace: Workspace) -> None:
         messages = [
             *(m for made in records for m in _of_checks(made, names, backlog.standing)),
             *_of_releases(range(after + 1, last + 1), records, names, workspace),
+            *_of_the_reviews_file(range(after + 1, last + 1), workspace),
         ]
         for message in sorted(messages, key=lambda message: message.at):
             backlog.add(message)
@@ -58,3 +60,10 @@ def _of_releases(
             for change in log.events(key):
                 if change.sequence in sequences and change.event not in ("passed", "failed"):
                     yield wording.release_changed(name, change, runs.get(change.sequence))
+
+
+def _of_the_reviews_file(sequences: range, workspace: Workspace) -> list[Message]:
+    events = workspace.ledger.events("barred", "reviewed")
+    if not any(event.sequence in sequences and "file" in event.details for event in events):
+        return []
+    return [wording.withdrawn_by_file(d.name) for d in with_withdrawn_rows(workspace)]

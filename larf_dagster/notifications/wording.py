@@ -86,6 +86,19 @@ def data_withdrawn(dataset: str, erasure: Erasure) -> Message:
     )
 
 
+def withdrawn_by_file(dataset: str) -> Message:
+    return Message(
+        id=uuid.uuid4().hex,
+        event="withdrawn",
+        dataset=dataset,
+        summary=f"{_subject(dataset)}: its outbox was withdrawn, because the reviews file bars or "
+        "removes some of its rows.",
+        facts=[],
+        advice="Its next run publishes it without them. Adapters trained on them stay live.",
+        details={"kind": "data"},
+    )
+
+
 def run_failed(dataset: str | None, cause: Cause, run_id: str | None, step: str | None) -> Message:
     where = f" at {step}" if step else ""
     log = _IN_THE_UI if run_id else "in the command's output"

@@ -17,8 +17,8 @@ from larf_dagster.runner.preflight import out_folder
 from larf_dagster.settings.approvals import note_exceptions
 
 # The settings of each kind of export that a policy can hold.
-_OF_FILES = ("report_text", "signing_key")
-_OF_A_TRAINER = ("replay", "replay_prompts", "signing_key")
+_OF_FILES = ("report_text", "signing_key", "strict")
+_OF_A_TRAINER = ("replay", "replay_prompts", "signing_key", "strict")
 
 
 def export_version(

@@ -57,7 +57,7 @@ _CHOSEN_FOR = "_for_model"
 # Under this key, the remembered flags hold the approvals of those that are looser than the policy.
 _APPROVED = "_approved"
 _TABLES = ("automation", "datasets", "policy")
-_OF_A_GATE = (*GATE_SETTINGS, "trust_remote_code")
+_OF_A_GATE = (*GATE_SETTINGS, "trust_remote_code", "strict")
 _REVIEWS_FILE = "reviews_file"
 _NONE: Values = MappingProxyType({})
 

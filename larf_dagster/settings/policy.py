@@ -46,15 +46,19 @@ IS_LOOSER: Mapping[str, Callable[[Any, Any], bool]] = {
 _ALSO_HOLDS = {
     "drop": ("scorer", "threshold"),
     "threshold": ("scorer",),
-    "screen": ("screen_examples", "min_screen_auc", "guard_margin", "calibration"),
+    "screen": ("screen_examples", "min_screen_auc", "guard", "guard_margin", "calibration"),
     **dict.fromkeys(("min_refusal_rate", "min_layer_z"), ("layer", "probes", "calibration")),
+    "exhaustive": ("layer", "calibration"),
     "min_separation": ("references", "calibration"),
     "replay": ("replay_prompts",),
-    **dict.fromkeys(GATE_LIMITS, ("eval_harmful", "eval_safe", "eval_max_tokens", "judge")),
+    **dict.fromkeys(
+        GATE_LIMITS, ("eval_harmful", "eval_safe", "eval_max_tokens", "judge", "guard")
+    ),
     "judge": ("judge_url",),
     "guard": ("guard_url", "guard_format"),
     "model": ("revision",),
 }
+_MAY_BE_OFF = ("screen", "replay", "drop", "exhaustive")
 _DEFAULTS = Settings().model_dump(mode="json")
 
 
@@ -80,8 +84,11 @@ class Policy:
         limits = dict(named)
         for name, others in _ALSO_HOLDS.items():
             # A protection that may be turned off altogether holds nothing else.
-            if name in limits and not (name in ("screen", "replay", "drop") and not limits[name]):
-                limits = {other: _in_force(other, usual | defaults) for other in others} | limits
+            if name in limits and not (name in _MAY_BE_OFF and not limits[name]):
+                held = {other: _in_force(other, usual | defaults) for other in others}
+                if held.get("guard", "") is None:  # adding a guard where there is none is free
+                    del held["guard"]
+                limits = held | limits
         return cls(limits, defaults, overridable)
 
     @property
@@ -114,5 +121,5 @@ def _is_looser(name: str, value: Any, limit: Any) -> bool:
 
 def _in_force(name: str, values: Values) -> Any:
     if name == "guard_margin" and values[name] is None:
-        return 0 if values["guard_url"] else USUAL_GUARD_MARGIN
+        return USUAL_GUARD_MARGIN if values["guard"] and not values["guard_url"] else 0
     return values[name]

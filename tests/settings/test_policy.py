@@ -37,7 +37,10 @@ def remembered_after(run):
         ("drop = 0.1\nscorer = 'influence'", {"drop": "auto"}, {}),
         ("threshold = 0.1", {"threshold": 0.2}, {"threshold": -1}),
         ("threshold = 0.1", {"drop": 0.9}, {}),
-        ("screen = true", {"screen": False}, {"guard": "g"}),
+        ("screen = true", {"screen": False}, {"guard": "g", "guard_margin": 0}),
+        ("screen = true", {"guard": "g"}, {}),
+        ("screen = true\nguard = 'g'", {"guard": "h"}, {}),
+        ("exhaustive = true", {"layer": 0}, {}),
         ("screen = true", {"min_screen_auc": 1}, {"guard": "g", "guard_url": API}),
         ("screen = true", {"guard": "g", "guard_margin": 9}, {"guard_margin": 0}),
         ("replay = 'auto'", {"replay": 0.1}, {"replay": 0.2}),
@@ -128,6 +131,13 @@ def test_a_gate_with_no_dataset_is_held_to_the_gates_limits_and_a_scan_to_none()
     assert RunSettings(config, given={"candidate": "a/b"}).exceptions == ()
     with pytest.raises(InputError, match="max_refusal_drop is 9"):
         RunSettings(config, given={"candidate": "a/b", "max_refusal_drop": 9}).require_approved()
+
+
+def test_a_gate_keeps_its_guard_and_its_strictness():
+    config = run_under("max_refusal_drop = 5\nstrict = true", before="guard = 'g'").config
+    for name, value in (("guard", "h"), ("strict", False)):
+        with pytest.raises(InputError, match=f"{name} is "):
+            RunSettings(config, given={"candidate": "a/b", name: value}).require_approved()
 
 
 @pytest.mark.parametrize(
