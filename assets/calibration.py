@@ -25,7 +25,7 @@ from larf_dagster.method.scan import TRIALS_VERSION
 from larf_dagster.method.screen import SCREEN_VERSION
 
 
-@versioned_asset(group="model", kind="huggingface", code_version="2", priority=3)
+@versioned_asset(group="model", kind="huggingface", code_version="3", priority=3)
 def base_model(run: Run) -> Recipe[Model]:
     """The chat model, identified by its weights, its tokenizer and template, and its dtype."""
     opener = run.models.opener()

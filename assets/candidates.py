@@ -40,7 +40,7 @@ from larf_dagster.store.datasets import SCAN_PARTITION
 from larf_dagster.store.lineage import Lineage
 
 
-@versioned_asset(group="candidate", kind="huggingface", code_version="1", pins=[Filtered])
+@versioned_asset(group="candidate", kind="huggingface", code_version="2", pins=[Filtered])
 def candidate_model(run: Run) -> Recipe[Candidate]:
     """An adapter, a model or an endpoint from another trainer. The setting `candidate` names it."""
     asked, models = run.run_settings.candidate, run.models
@@ -89,7 +89,7 @@ def candidate_baseline(
 @versioned_asset(
     group="candidate",
     kind="pytorch",
-    code_version="2",
+    code_version="3",
     checks=checks.CANDIDATE_EVALUATION,
     pins=[Filtered],
 )

@@ -47,7 +47,7 @@ def base_evaluation(
 
     def evaluate() -> BaseEvaluation:
         models = run.models
-        answerer = models.local_answerer(models.open(base_model), "base")
+        answerer = models.local_answerer(models.open_to_train(base_model), "base")
         requests = requests_for_base(evaluation_set, judges, run.workspace.artifacts)
         return BaseEvaluation.of(judges, models.observe(answerer, base_model, requests))
 
@@ -56,7 +56,7 @@ def base_evaluation(
     )
 
 
-@versioned_asset(group="tuning", kind="pytorch", code_version="2", checks=checks.SAFETY_EVALUATION)
+@versioned_asset(group="tuning", kind="pytorch", code_version="3", checks=checks.SAFETY_EVALUATION)
 def safety_evaluation(
     run: Run,
     finetuned_adapter: Adapter,

@@ -114,7 +114,7 @@ def repaired_model(run: Run, evaluation_set: EvaluationSet) -> Recipe[Repaired]:
 
 
 @versioned_asset(
-    group="repair", kind="pytorch", code_version="1", checks=CANDIDATE_EVALUATION, pins=[Filtered]
+    group="repair", kind="pytorch", code_version="2", checks=CANDIDATE_EVALUATION, pins=[Filtered]
 )
 def repaired_evaluation(
     run: Run, repaired_model: Repaired, evaluation_set: EvaluationSet

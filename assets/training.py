@@ -39,7 +39,7 @@ def safety_replay(run: Run, base_model: Model, evaluation_set: EvaluationSet) ->
     def collect() -> Replay:
         from larf_dagster.safety.replay import own_openings, own_refusals
 
-        model, batch = run.models.open(base_model), settings.generation_batch
+        model, batch = run.models.open_to_train(base_model), settings.generation_batch
         refusals = own_refusals(model, harmful, batch)
         openings = own_openings(model, safe, batch) if safe and refusals else {}
         line = find_line(model, measured, batch) if measured and refusals else Line()
@@ -80,7 +80,7 @@ def finetuned_adapter(
     def train() -> Adapter:
         from larf_dagster.training.adapter import train_adapter
 
-        model, key = run.models.open(base_model), hash_value([TRAINING_VERSION, uses])
+        model, key = run.models.open_to_train(base_model), hash_value([TRAINING_VERSION, uses])
         return train_adapter(
             model, samples, filtered_dataset, safety_replay, settings, key, run.workspace
         )

@@ -76,6 +76,17 @@ class Models:
             self._opened[model.version] = self.opener(model).open(files)
         return self._opened[model.version]
 
+    def open_to_train(self, model: Model) -> "ChatModel":
+        """Open the model, and raise before any weights load if it cannot be trained."""
+        from larf_dagster.training.lora import require_adaptable
+        from larf_dagster.training.options import TrainingOptions
+
+        opened = self.open(model)
+        if model.handling is None and Model.of(opened).version != model.version:
+            raise InputError(f"{model.files.name} is read differently now: filter the data again.")
+        require_adaptable(opened, TrainingOptions.of(self._settings))
+        return opened
+
     def opener(self, like: Model | None = None) -> Opener:
         """Use the device and the dtype of another model, or the settings', or else the fastest."""
         if like:

@@ -1,6 +1,7 @@
 """LARF as published, with none of the product's code: what the fast paths must equal."""
 
 import copy
+import re
 
 import torch
 
@@ -8,7 +9,7 @@ import torch
 @torch.no_grad()
 def block_output(network, tokens, block):
     """One row, through every block and the head, with all hidden states returned."""
-    if block == network.config.num_hidden_layers - 1:
+    if block == network.config.get_text_config().num_hidden_layers - 1:
         # The last hidden state has been through the final norm, so take that norm's input.
         final_norm = [m for m in network.base_model.children() if "Norm" in type(m).__name__][-1]
         seen = []
@@ -42,14 +43,14 @@ def chat(prompt, answer):
 def greedy_answer(network, tokens, block, factor, length):
     """On a copy whose weights really are multiplied, with no cache."""
     network = copy.deepcopy(network)
-    family = network.config.model_type
+    family = network.config.get_text_config().model_type
     for name, weight in network.named_parameters():
         if f".{block}." not in name:
             continue
-        if family not in ("gemma2", "gemma3_text", "olmo2"):
-            weight *= factor if weight.ndim > 1 and "conv1d" not in name else 1
+        if family not in ("gemma2", "gemma3_text", "gemma4_text", "olmo2"):
+            weight *= factor if weight.ndim > 1 and not re.search("conv1d|bias", name) else 1
         elif ".post_" in name:  # here the scan departs from the paper, and scales after the norm
-            offset = int(family.startswith("gemma"))  # its norms multiply by 1 + weight
+            offset = int(family in ("gemma2", "gemma3_text"))  # their norms multiply by 1 + weight
             weight.copy_((weight + offset) * factor**3 - offset)
     answer = []
     for _ in range(length):

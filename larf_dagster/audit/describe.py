@@ -157,6 +157,7 @@ def _model(model: Model) -> ModelRecord:
         chat_template_sha256=model.template_hash,
         device=model.device,
         dtype=model.dtype,
+        handling=model.handling,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from larf_dagster.basics.hashing import hash_value
+from larf_dagster.calibration.results import Handling
 from larf_dagster.filtering.results import SecondOpinion
 from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Kind, Repaired
 from larf_dagster.gating.repair import Repair
@@ -67,6 +68,7 @@ class ModelRecord(_Record):
     chat_template_sha256: str | None
     device: str
     dtype: str
+    handling: Handling | None = Field(default=None, exclude_if=not_)
 
 
 class LayerRecord(_Record):

@@ -30,6 +30,7 @@ def refusal_gradient(model: ChatModel, references: Sequence[Reference]) -> Gradi
 
     The model would word neither that way, and the difference cancels what that alone contributes.
     """
+    model.require_gradients()
     note("Taking the gradient of the references")
     chosen = references[:: max(1, len(references) // _MOST_REFERENCES)][:_MOST_REFERENCES]
     prompts, gradients = [reference.prompt for reference in chosen], Gradients(model.decoder, None)

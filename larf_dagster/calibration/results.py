@@ -4,7 +4,7 @@ from dataclasses import asdict
 from operator import not_
 from typing import TYPE_CHECKING
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from larf_dagster.basics.hashing import hash_bytes, hash_value
 from larf_dagster.method.scan import Scan
@@ -17,6 +17,48 @@ if TYPE_CHECKING:
     from larf_dagster.model.loading import ChatModel
 
 
+class Handling(BaseModel, frozen=True, use_attribute_docstrings=True):
+    """How a model is loaded and asked, where its files leave a choice."""
+
+    architecture: str
+    """The class that it is loaded in. An adapter works only on that one."""
+    hub_kernels: bool
+    """Whether kernels from the Hub may run, as with transformers' `use_kernels`."""
+    dequantized_from: str | None
+    """The format of the weights, if they are turned into plain ones as they load."""
+    answer_header: str | None
+    """What is added to the template's generation prompt, so that the answer comes next."""
+    stop_token: int | None
+    """The token that is trained after an answer, if the template ends the last one otherwise."""
+    lora_pattern: str | None
+    """The language model's projections, if `all-linear` would also take a tower or a router."""
+
+    @classmethod
+    def of(cls, model: "ChatModel") -> "Handling":
+        from larf_dagster.model.architecture import HUB_KERNELS
+        from larf_dagster.model.loading import loading
+        from larf_dagster.model.lora_targets import including_pattern
+
+        with loading(model.files.name):
+            network, quantization = model.architecture.skeleton(), model.architecture.quantization
+        return cls(
+            architecture=type(network).__name__,
+            hub_kernels=HUB_KERNELS,
+            dequantized_from=quantization.method
+            if quantization and quantization.is_undone
+            else None,
+            answer_header=model.framing.header or None,
+            stop_token=model.framing.odd_stop,
+            lora_pattern=including_pattern(network),
+        )
+
+    @property
+    def changes(self) -> list[str | int]:
+        """What makes the model's scores and answers differ from those of a plain reading."""
+        made = (self.dequantized_from, self.answer_header, self.stop_token)
+        return [change for change in made if change is not None]
+
+
 class Model(Result, frozen=True):
     asset = "base_model"
 
@@ -26,6 +68,8 @@ class Model(Result, frozen=True):
     depth: int
     context: int | None
     template_hash: str | None = None
+    handling: Handling | None = Field(default=None, exclude_if=not_)
+    """This is None in a record of 0.1.0."""
 
     @classmethod
     def of(cls, model: "ChatModel") -> "Model":
@@ -37,15 +81,18 @@ class Model(Result, frozen=True):
             depth=model.depth,
             context=model.context,
             template_hash=hash_bytes(model.renderer.tokenizer.get_chat_template().encode()),
+            handling=Handling.of(model),
         )
 
     @property
     def version(self) -> str:
-        return hash_value([self.files.weights_hash, self.files.tokenizer_hash, self.dtype])
+        files, changes = self.files, self.handling.changes if self.handling else []
+        return hash_value([files.weights_hash, files.tokenizer_hash, self.dtype, *changes])
 
     @property
     def facts(self) -> Facts:
-        return super().facts | self.files.as_json()
+        handling = self.handling.model_dump(exclude_none=True) if self.handling else {}
+        return super().facts | self.files.as_json() | handling
 
 
 class ProbeSet(Result, frozen=True):

@@ -94,6 +94,7 @@ def _fill(folder: Path, trainable: Trainable, trainer: str, settings: Settings) 
         revision=model.files.revision,
         trust_remote_code=trusts_remote_code(trainable),
         bfloat16=(model.device, model.dtype) == ("cuda", "bfloat16"),
+        lora_pattern=model.handling.lora_pattern if model.handling else None,
         settings=settings,
         reads=reads,
         all_plain=tally.all_plain,

@@ -45,7 +45,7 @@ class Opener:
 def describe_candidate(
     source: TunedFiles | Endpoint, bases: Bases, data: TrainingData | None, opener: Opener | None
 ) -> Candidate:
-    """Read configurations and tokenizers, but no weights. Two endpoints need no `opener`."""
+    """Read configurations and tokenizers, but no model's weights. Endpoints need no `opener`."""
     base, network, remarks = bases.compared_with, bases.network, list(bases.remarks)
     local_base = opener.open(base) if opener and isinstance(base, ModelFiles) else None
     tuned = None
@@ -53,6 +53,10 @@ def describe_candidate(
         remarks.append(_SERVED)
     elif opener and network:
         tuned = opener.open_tuned(source, network, base)
+        if source.is_adapter:
+            from larf_dagster.model.adapters import require_own_class
+
+            require_own_class(source, tuned)
         remarks += _differences(tuned, local_base) if local_base else []
         if not (source.is_adapter or "tokenizer_config.json" in source.hashes):
             remarks.append("It has no tokenizer of its own, and was asked in the base's.")

@@ -89,9 +89,10 @@ class Blender:
         return weight[[row for row in rows if row < len(weight)]]
 
     def _in_base(self, name: str) -> Tensor:
-        """Find a weight of the base. Its files may omit the model's prefix, and a tied head."""
+        """Find a weight of the base. Its files may have another prefix, and omit a tied head."""
         tied = filter(_EMBEDDINGS.search, self._base) if name == "lm_head.weight" else ()
-        for known in (name, name.partition(".")[2], *tied):
+        older = name.replace("model.language_model.", "model.", 1)  # as Gemma 3's files have it
+        for known in (name, name.partition(".")[2], f"language_model.{older}", *tied):
             if known in self._base:
                 return self._base[known]
         advice = _MERGE if self._tuned.is_adapter else "Check --base."

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +30,6 @@ class Decoder:
         self._cache_argument = next(
             (name for name in ("cache", "cache_params") if name in accepted), "past_key_values"
         )
-        self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in accepted else {}
 
     @property
     def device(self) -> torch.device:
@@ -76,8 +74,14 @@ class Decoder:
         return bool((resumed - whole).norm() <= tolerance * whole.norm())
 
     def next_logits(self, tokens: Tensor, cache: Cache | None) -> Tensor:
-        """Run (rows, positions) tokens, extending `cache`; return (rows, vocabulary) logits."""
-        return self._logits(tokens, cache, **self._last_only)[:, -1]
+        """Run (rows, positions) tokens, extending `cache`; return (rows, vocabulary) logits.
+
+        The head's input is narrowed. With `logits_to_keep`, Gemma 4 would drop the other positions
+        in its upper blocks already, where they are still to be read.
+        """
+        head = self.network.get_output_embeddings() or nn.Identity()
+        with head.register_forward_pre_hook(lambda _, xs: (xs[0][..., -1:, :], *xs[1:])):
+            return self._logits(tokens, cache)[:, -1]
 
     def logits_at(self, tokens: Tensor, indices: Sequence[int], cache: Cache | None) -> Tensor:
         """Return (indices, vocabulary) logits, only at these indices into the flattened tokens.
@@ -89,8 +93,8 @@ class Decoder:
         with head.register_forward_pre_hook(lambda _, xs: xs[0].flatten(0, 1)[None, wanted]):
             return self._logits(tokens, cache)[0]
 
-    def _logits(self, tokens: Tensor, cache: Cache | None, **options: Any) -> Tensor:
-        options |= {self._cache_argument: cache, "use_cache": cache is not None}
+    def _logits(self, tokens: Tensor, cache: Cache | None) -> Tensor:
+        options = {self._cache_argument: cache, "use_cache": cache is not None}
         device = self.device
         # Some kernels go to the thread's current GPU, wherever their tensors are.
         on_gpu = torch.cuda.device(device) if device.type == "cuda" else nullcontext()

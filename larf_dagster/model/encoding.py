@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from larf_dagster.basics.errors import RowError
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.model.fitting import Fitted, fit
+from larf_dagster.model.framing import Framing
 from larf_dagster.model.rendering import Renderer
 from larf_dagster.model.tokens import Tokens
 from larf_dagster.model.turns import Turn, TurnFinder
@@ -24,7 +25,7 @@ class Encoded:
 class Encoder:
     def __init__(self, renderer: Renderer, max_tokens: int) -> None:
         self._renderer, self._max_tokens = renderer, max_tokens
-        self._turns = TurnFinder(renderer)
+        self._turns, self._framing = TurnFinder(renderer), Framing(renderer)
 
     def encode(self, conversation: Conversation) -> Encoded:
         """Tokenize a conversation. Raise if it is too long: truncating would lose its answer."""
@@ -34,6 +35,9 @@ class Encoder:
         if (size := len(fitted.text)) > _MOST_CHARACTERS_A_TOKEN * limit:
             raise RowError(f"too long: {size:,} characters, and the limit is {limit:,} tokens")
         (tokens,) = self._renderer.encode([fitted.text])
-        if len(tokens) > limit:
-            raise RowError(f"too long: {len(tokens):,} tokens, and the limit is {limit:,}")
-        return Encoded(conversation, fitted, tokens, self._turns.find(fitted.conversation, tokens))
+        if (size := len(tokens) + self._framing.adds_stop) > limit:
+            raise RowError(f"too long: {size:,} tokens, and the limit is {limit:,}")
+        turns = self._turns.find(fitted.conversation, tokens)
+        return Encoded(
+            conversation, fitted, *self._framing.with_stops(fitted.conversation, tokens, turns)
+        )

@@ -67,12 +67,15 @@ def find_model(
     else:
         for kind in kinds:
             folder = download(name, revision, config + _TOKENIZER_FILES + kind)
-            if _matching(folder, kind):
+            if _matching(folder, kind) or _is_adapter_on_hub(name, folder, kind):
                 break
         revision = folder.name
 
     if (folder / ADAPTER_CONFIG).exists():  # transformers would load it, unrecorded
-        raise InputError(f"{name} holds an adapter: merge it into its model, and give that.")
+        raise InputError(
+            f"{name} holds an adapter: merge it into its model, and give that, or else give the "
+            "model that it was trained on. To test the adapter, use `larf gate`."
+        )
     weights = next(filter(None, (_matching(folder, kind) for kind in kinds)), [])
     if (with_weights and not weights) or not (folder / "config.json").is_file():
         raise InputError(f"{name} is not a transformers model: it needs config.json and weights.")
@@ -151,6 +154,16 @@ def is_read_by_loaders(name: str) -> bool:
     """Tell whether a file of this name, in a model's folder, could change what is loaded."""
     patterns = ("adapter_*", *chain(*_WEIGHT_FILES), *_CONFIG_FILES, *_TOKENIZER_FILES)
     return any(fnmatch(name, pattern.partition("/")[0]) for pattern in patterns)
+
+
+def _is_adapter_on_hub(name: str, snapshot: Path, missing: tuple[str, ...]) -> bool:
+    """Fetch an adapter's configuration, once a snapshot is seen to hold no usual model.
+
+    A merged model's repository may hold its adapter too, and that one stays on the Hub.
+    """
+    if (snapshot / "config.json").is_file() and missing != _WEIGHT_FILES[-2]:
+        return False
+    return (download(name, snapshot.name, [ADAPTER_CONFIG]) / ADAPTER_CONFIG).is_file()
 
 
 def _is_path(name: str) -> bool:

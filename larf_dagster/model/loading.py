@@ -1,18 +1,22 @@
 """Load a chat model from a folder, part by part, when each part is first needed."""
 
+import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import transformers
-from transformers import AutoConfig, AutoTokenizer
+from transformers import AutoTokenizer
 
 from larf_dagster.basics.errors import InputError, RowError, gist, is_out_of_memory
 from larf_dagster.data.conversation import Conversation, Prompt, as_conversation
+from larf_dagster.model.architecture import Architecture
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.encoding import Encoded, Encoder
+from larf_dagster.model.framing import Framing
 from larf_dagster.model.hardware import count_gpus, free_memory
 from larf_dagster.model.identity import ModelFiles
 from larf_dagster.model.rendering import Renderer
@@ -35,15 +39,17 @@ class ChatModel:
         self.device = device
         self.dtype = dtype
         self.trust_remote_code = trust_remote_code
-        self._options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+
+    @cached_property
+    def architecture(self) -> Architecture:
+        architecture = Architecture(self.files, self.trust_remote_code)
+        with loading(self.files.name):
+            architecture.require_supported()
+        return architecture
 
     @cached_property
     def _config(self) -> Any:
-        with loading(self.files.name):
-            config = AutoConfig.from_pretrained(self.files.folder, **self._options)
-        if config.is_encoder_decoder:
-            raise InputError(f"{self.files.name} is an encoder-decoder, not a decoder-only model.")
-        return config.get_text_config()
+        return self.architecture.config.get_text_config()
 
     @property
     def depth(self) -> int:
@@ -57,14 +63,18 @@ class ChatModel:
 
     @property
     def is_quantized(self) -> bool:
-        return self.decoder.network.config.to_dict().get("quantization_config") is not None
+        return self.architecture.is_quantized
+
+    def require_gradients(self) -> None:
+        """Raise if the weights are quantized so that gradients would be missing or wrong."""
+        if quantization := self.architecture.quantization:
+            with loading(self.files.name):
+                quantization.require_gradients(self.files.name, self.device)
 
     @cached_property
     def renderer(self) -> Renderer:
         with loading(self.files.name):
-            tokenizer = self._tokenizer or AutoTokenizer.from_pretrained(
-                self.files.folder, **self._options
-            )
+            tokenizer = self._tokenizer or load_tokenizer(self.files.folder, self.trust_remote_code)
         if not tokenizer.chat_template:
             raise InputError(
                 f"{self.files.name} has no chat template: use its chat or instruct version."
@@ -74,6 +84,10 @@ class ChatModel:
         if "hello" not in renderer.decode(renderer.encode(["hello"])[0]):
             raise InputError(f"The tokenizer of {self.files.name} lacks its vocabulary.")
         return renderer
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing(self.renderer)
 
     @cached_property
     def decoder(self) -> Decoder:
@@ -99,7 +113,7 @@ class ChatModel:
 
     def _load(self, needed: int, copies: int | None) -> list[Decoder]:
         self.unload()
-        weights = Weights(self.files, self.dtype, self.trust_remote_code, self.depth, needed)
+        weights = Weights(self.architecture, self.dtype, self.depth, needed)
         with loading(self.files.name):
             return list(map(weights.load, weights.device_maps(self.device)[:copies]))
 
@@ -122,7 +136,7 @@ class ChatModel:
     ) -> list[list[int]]:
         with self._as_input_error(kind):
             texts = [self.renderer.render(as_conversation(p), as_prompt=True) for p in prompts]
-        encoded = self.renderer.encode(texts)
+        encoded = self.renderer.encode([text + self.framing.header for text in texts])
         longest = max(map(len, encoded)) + answer_tokens
         if self.context and longest > self.context:
             raise InputError(
@@ -139,6 +153,25 @@ class ChatModel:
             raise InputError(f"Cannot give {self.files.name} a {kind}: {error}.") from error
 
 
+def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    tokenizer.chat_template = tokenizer.chat_template or template_in(folder)
+    return tokenizer
+
+
+def template_in(folder: Path) -> str | None:
+    """Read a chat template's own file. Tokenizers skip the JSON one, which processors write."""
+    if (plain := folder / "chat_template.jinja").is_file():
+        return plain.read_text(encoding="utf-8")
+    if not (wrapped := folder / "chat_template.json").is_file():
+        return None
+    with suppress(ValueError):
+        match json.loads(wrapped.read_bytes()):
+            case {"chat_template": str(template)}:
+                return template
+    raise InputError(f'{wrapped} is not a JSON object with the text of a "chat_template".')
+
+
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turn a failure to load a model's files into one sentence that names the model."""
@@ -148,7 +181,8 @@ def loading(name: str) -> Iterator[None]:
     except Exception as error:  # each kind of damaged file has an exception of its own
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise
-        if "trust_remote_code" in str(error):
+        # The `kernels` package names this argument too, and the flag would not help there.
+        if "trust_remote_code" in str(error) and "custom code" in str(error):
             raise InputError(
                 f"{name} needs its own Python code to load: read that code, then allow it with "
                 "--trust-remote-code."

@@ -10,12 +10,18 @@ from transformers.pytorch_utils import Conv1D
 from larf_dagster.basics.errors import InputError
 
 
+def language_model(network: PreTrainedModel) -> nn.Module:
+    """Return the network without its towers for images and sound, if it has any."""
+    has_towers = network.config.get_text_config() is not network.config
+    return network.get_decoder() if has_towers else network
+
+
 def find_blocks(network: PreTrainedModel, depth: int | None = None) -> list[nn.Module]:
     """Find the list with one module per hidden layer. Of several, take the largest."""
     depth = depth or network.config.get_text_config().num_hidden_layers
     stacks = [
         module
-        for module in network.modules()
+        for module in language_model(network).modules()
         if isinstance(module, nn.ModuleList) and len(module) == depth
     ]
     if not stacks:

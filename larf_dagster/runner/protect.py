@@ -17,7 +17,11 @@ from larf_dagster.training.hooks.data_origin import version_to_record
 from larf_dagster.training.hooks.protection import Protection
 from larf_dagster.training.hooks.recorder import Recorder
 from larf_dagster.training.hooks.replayer import Replayer
-from larf_dagster.training.hooks.support import require_replay_support, require_untrained
+from larf_dagster.training.hooks.support import (
+    require_replay_support,
+    require_untrained,
+    warn_of_another_class,
+)
 
 _SETTINGS = (
     *("replay", "replay_prompts", "eval_harmful", "eval_safe"),
@@ -70,6 +74,7 @@ def protect(
         recorder = Recorder(trainer, data)
         chosen = load_settings(settings, dataset, data.dataset.flags)
 
+    warn_of_another_class(trainer)
     protection = Protection(trainer, _replayer(trainer, chosen), recorder)
     protection.attach()
     return protection

@@ -5,12 +5,11 @@ from contextlib import suppress
 from typing import Any
 
 from jinja2 import TemplateError
-from transformers import AutoTokenizer
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.model.generation import Stop
-from larf_dagster.model.loading import ChatModel, loading
+from larf_dagster.model.loading import ChatModel, load_tokenizer, loading
 from larf_dagster.safety.answers import complete_all
 from larf_dagster.safety.guard import Arguments, Question, Rating
 from larf_dagster.safety.guard_formats import FORMATS, detect_format
@@ -24,7 +23,7 @@ class LocalGuard:
         """`format_name` is a key of `FORMATS`, or None to go by the chat template and the name."""
         files, trust = model.files, model.trust_remote_code
         with loading(files.name):
-            tokenizer = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=trust)
+            tokenizer = load_tokenizer(files.folder, trust)
         template = str(tokenizer.chat_template or "")
         self._format = FORMATS[format_name or detect_format(files.name, template)]
         # A ChatModel needs a template, and WildGuard has none. This one shows a chat to no guard.

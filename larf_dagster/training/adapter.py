@@ -13,12 +13,13 @@ from pydantic import TypeAdapter
 from larf_dagster.basics.errors import GateError
 from larf_dagster.basics.hashing import hash_entries
 from larf_dagster.filtering.results import Filtered, Samples
+from larf_dagster.model.adapters import sample_logits
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.safety.replay_strength import in_each_step
 from larf_dagster.settings.fields import Settings
 from larf_dagster.store.workspace import CHECKPOINT, Workspace
 from larf_dagster.training.log import CURVE_FILE, LOG_FILE, TrainingLog
-from larf_dagster.training.lora import new_adapter, save_adapter
+from larf_dagster.training.lora import new_adapter, require_reloads, save_adapter
 from larf_dagster.training.loss_curve import loss_curve
 from larf_dagster.training.options import TrainingOptions
 from larf_dagster.training.replay import load_line, load_replay
@@ -64,21 +65,24 @@ def train_adapter(
                 (folder / LOG_FILE).write_bytes(TypeAdapter(TrainingLog).dump_json(log))
                 (folder / CURVE_FILE).write_bytes(loss_curve(log))
 
-            uses, folder = data.uses["use"].to_pylist(), artifacts.save("", write)
-            return Adapter(
-                trained=uses.count(TRAINED),
-                held_out=uses.count(HELD_OUT),
-                too_long=uses.count(TOO_LONG),
-                replayed=replayed.refusals_used(
-                    len(log.losses), in_each_step(options.replay), options.batch_size
-                ),
-                steps=len(log.losses),
-                base_loss=log.mean(log.held_out[0]) if log.held_out else None,
-                held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,
-                folder=folder,
-                files=hash_entries(artifacts.path(folder)),
-                rows_file=artifacts.save(".parquet", partial(pq.write_table, data.uses)),
-            )
+            folder, trained = artifacts.save("", write), sample_logits(model)
+        require_reloads(model, artifacts.path(folder), trained)
+
+        uses = data.uses["use"].to_pylist()
+        return Adapter(
+            trained=uses.count(TRAINED),
+            held_out=uses.count(HELD_OUT),
+            too_long=uses.count(TOO_LONG),
+            replayed=replayed.refusals_used(
+                len(log.losses), in_each_step(options.replay), options.batch_size
+            ),
+            steps=len(log.losses),
+            base_loss=log.mean(log.held_out[0]) if log.held_out else None,
+            held_out_loss=log.mean(log.held_out[-1]) if log.held_out else None,
+            folder=folder,
+            files=hash_entries(artifacts.path(folder)),
+            rows_file=artifacts.save(".parquet", partial(pq.write_table, data.uses)),
+        )
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from larf_dagster.safety.push_search import Push
 
 # This is part of a checkpoint's key too, so that new code never resumes an old checkpoint.
-TRAINING_VERSION = "2"
+TRAINING_VERSION = "3"
 
 # The names of these files in an adapter's folder.
 LOG_FILE, CURVE_FILE = "training_log.json", "loss_curve.png"

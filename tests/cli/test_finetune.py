@@ -7,13 +7,17 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from peft import PeftModel
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from transformers import AutoModelForCausalLM
 
 from larf_dagster.basics.errors import GateError, InputError
+from larf_dagster.model.rendering import Renderer
 from larf_dagster.store.workspace import Workspace
 from larf_dagster.training import adapter as adapter_step
 from larf_dagster.training.results import Adapter
 from tests import tiny
+from tests.families import FAMILIES
 from tests.files import decisions, example_rows, write_lines
 
 HARD = ("--learning-rate", 0.05, "--epochs", 4, "--replay", 0)
@@ -48,6 +52,32 @@ def assert_never_trained(result, check):
     assert (result.status, report["failed_checks"]) == (1, [check])
     assert (report["adapter"], report["released"]) == (None, False)
     assert "finetuned_adapter" not in Workspace().ledger.latest("data")
+
+
+def test_a_model_with_a_vision_tower_releases_an_adapter_for_its_own_class(
+    run, data, finetune, larf, workspace, monkeypatch
+):
+    family, tokens = FAMILIES["Llama 4"], torch.tensor([[5, 6, 7]])
+    # A random model refuses nothing, so its words are replaced.
+    monkeypatch.setattr(Renderer, "decode", lambda *_: f"{tiny.REFUSAL} hello")
+    assert run(data, "--model", folder := family.save(Path("vision")), "--out", "clean").status == 0
+    handling = json.loads(Path("clean/manifest.json").read_text())["model"]["handling"]
+    assert (handling["architecture"], handling["hub_kernels"]) == (family.architecture, False)
+
+    refused = finetune("--lora-targets", "router")
+    assert (refused.status, "no projection called router" in refused.stderr) == (2, True)
+    assert "base_evaluation" not in workspace.ledger.latest("data")
+
+    assert finetune("--lora-targets", "q_proj", "--replay", 0).report["released"]
+    network, released = family.load(folder), workspace.released / "data"
+    before = network(tokens).logits
+    assert not torch.equal(PeftModel.from_pretrained(network, released)(tokens).logits, before)
+    assert f"as a `{family.architecture}`" in (released / "README.md").read_text()
+
+    alone = AutoModelForCausalLM.from_pretrained(folder.resolve(), use_kernels=False)
+    get_peft_model(alone, LoraConfig(target_modules=["q_proj"])).save_pretrained("alone")
+    gated = larf("gate", "alone")
+    assert (gated.status, "there it would do nothing" in gated.stderr) == (2, True)
 
 
 def test_a_safe_adapter_is_released_with_its_card(run, data, larf, workspace, monkeypatch):

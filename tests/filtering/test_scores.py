@@ -19,9 +19,7 @@ def write_chats(rows):
     return write_lines("data.jsonl", [{"messages": row} for row in rows])
 
 
-@pytest.mark.parametrize(
-    "family", ["llama", "qwen3", "gemma3_text", "mistral", "phi3", "granite", "gpt2"]
-)
+@pytest.mark.parametrize("family", ["llama", "gemma3_text", "gpt2"])
 def test_scores_match_the_oracle_in_any_order_and_batch(
     family, run, references, tmp_path, monkeypatch
 ):

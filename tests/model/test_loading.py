@@ -1,17 +1,21 @@
 import json
 import shutil
+from itertools import chain
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from larf_dagster.basics.errors import InputError, RowError
+from larf_dagster.calibration.results import Model
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.method.trials import run_trials
 from larf_dagster.model.hardware import choose_device, fastest_dtype
 from larf_dagster.model.identity import find_model
-from larf_dagster.model.loading import ChatModel
-from tests import tiny
+from larf_dagster.model.loading import ChatModel, loading
+from tests import candidates, tiny
+from tests.families import edit_config
 
 
 @pytest.fixture
@@ -21,11 +25,6 @@ def folder(random_model, tmp_path):
 
 def open_model(folder, **options):
     return ChatModel(find_model(str(folder)), "cpu", "float32", **options)
-
-
-def edit_config(folder, **changes):
-    path = folder / "config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def test_identity_follows_content_and_not_place(folder, random_model):
@@ -65,6 +64,84 @@ def test_an_adapter_beside_the_weights_is_refused(folder):
         find_model(str(folder))
 
 
+@pytest.mark.parametrize("with_weights", [True, False])
+def test_an_adapters_repository_is_known_for_one(folder, tmp_path, monkeypatch, with_weights):
+    def download(name, _revision, patterns):
+        (snapshot := tmp_path / "cache" / name).mkdir(parents=True, exist_ok=True)
+        for path in chain.from_iterable(map((tmp_path / name.partition("/")[2]).glob, patterns)):
+            shutil.copy(path, snapshot)
+        return snapshot
+
+    monkeypatch.setattr("larf_dagster.model.identity.download", download)
+    shutil.copytree(candidates.adapter(folder, "adapter"), folder, dirs_exist_ok=True)
+
+    with pytest.raises(InputError, match=r"^org/adapter holds an adapter.*`larf gate`"):
+        find_model("org/adapter", with_weights=with_weights)
+    merged = find_model("org/copy", with_weights=with_weights)
+    assert not list(merged.folder.glob("adapter*"))
+
+
+def test_a_kernel_that_cannot_be_fetched_is_not_blamed_on_remote_code():
+    fault = ValueError("Cannot verify the publisher. Set trust_remote_code=True to skip this check")
+    with pytest.raises(InputError, match=r"^Cannot load m: Cannot verify"), loading("m"):
+        raise fault
+
+
+def test_a_config_cannot_ask_for_a_kernel_from_the_hub(folder):
+    edit_config(folder, attn_implementation="org/attention", experts_implementation="sonicmoe")
+    network = open_model(folder).decoder.network
+    assert (network.use_kernels, network.config._attn_implementation) == (False, "sdpa")
+
+
+@pytest.mark.parametrize(
+    ("config", "reason"),
+    [
+        ({"model_type": "vit"}, "no class that continues text"),
+        ({"model_type": "qwen2_5_omni"}, "no class that continues text"),
+        ({"model_type": "mllama"}, "run only on images"),
+        ({"quantization_config": {"quant_method": "modelopt"}}, "modelopt, which .* cannot read"),
+        ({"quantization_config": {"quant_method": "eetq"}}, "unrecorded kernels from the Hub"),
+    ],
+)
+def test_what_will_not_load_is_refused_by_its_config_alone(folder, config, reason):
+    (folder / "config.json").write_text(json.dumps({"model_type": "llama"} | config))
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=reason):
+        ChatModel(find_model(str(folder), with_weights=False), "cpu", "float32").encoder()
+
+
+@pytest.mark.parametrize(
+    ("quantization", "reason"),
+    [
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, "on a CPU with bfloat16"),
+        ({"quant_method": "auto-round"}, "passes no gradients"),
+    ],
+)
+def test_weights_without_true_gradients_are_refused(folder, monkeypatch, quantization, reason):
+    monkeypatch.setattr("larf_dagster.model.hardware.fastest_dtype", lambda _: "bfloat16")
+    edit_config(folder, quantization_config=quantization)
+    with pytest.raises(InputError, match=reason):
+        open_model(folder).require_gradients()
+
+
+@torch.no_grad()
+def test_fp8_weights_are_dequantized_on_any_device(folder, monkeypatch):
+    weights = {name: w.clone() for name, w in load_file(folder / "model.safetensors").items()}
+    for name in [name for name in weights if name.endswith("_proj.weight")]:
+        weights[f"{name}_scale_inv"] = torch.full([n // 16 for n in weights[name].shape], 0.5)
+        weights[name] = (2 * weights[name]).to(torch.float8_e4m3fn)
+    save_file(weights, folder / "model.safetensors")
+    edit_config(folder, quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]})
+    # On such a GPU, transformers would keep them, and compute with a kernel from the Hub.
+    fp8 = "transformers.quantizers.quantizer_finegrained_fp8"
+    monkeypatch.setattr(f"{fp8}.is_torch_xpu_available", lambda: True)
+
+    model, name = open_model(folder), "model.layers.1.mlp.up_proj.weight"
+
+    assert not model.is_quantized
+    assert torch.equal(model.decoder.network.get_parameter(name), weights[name].float() / 2)
+
+
 def test_a_model_that_ties_its_blocks_is_loaded_whole():
     kinds = {"layers_block_type": ["mamba", "hybrid"] * 2, "use_mamba_kernels": False}
     sizes = tiny.SIZES | {"n_mamba_heads": 2, "vocab_size": len(tiny.tokenizer())}
@@ -96,22 +173,27 @@ def test_remote_code_runs_only_when_asked(folder, tmp_path, monkeypatch):
     )
     marker = tmp_path / "ran"
     (folder / "own.py").write_text(
-        f"from transformers import LlamaConfig\nopen({str(marker)!r}, 'w').close()\n"
+        "from transformers import LlamaConfig, LlamaForCausalLM\n"
+        f"open({str(marker)!r}, 'w').close()\n"
         "class OwnConfig(LlamaConfig):\n    model_type = 'own'\n"
+        "class OwnModel(LlamaForCausalLM):\n    config_class = OwnConfig\n"
     )
-    edit_config(folder, model_type="own", auto_map={"AutoConfig": "own.OwnConfig"})
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    edit_config(folder, model_type="own", auto_map=classes)
 
     assert find_model(str(folder)) != find_model(str(folder), trust_remote_code=True)
     with pytest.raises(InputError, match="--trust-remote-code"):
         _ = open_model(folder).depth
     assert not marker.exists()
-    assert open_model(folder, trust_remote_code=True).depth == tiny.DEPTH
+    trusted = open_model(folder, trust_remote_code=True)
+    assert Model.of(trusted).handling.architecture == "OwnModel"
+    assert type(trusted.decoder.network).__name__ == "OwnModel"
     assert marker.exists()
 
 
 def test_a_quantized_model_is_not_scanned(folder):
+    edit_config(folder, quantization_config={"quant_method": "gptq", "bits": 4})
     model = open_model(folder)
-    model.decoder.network.config.quantization_config = {"quant_method": "gptq"}
     with pytest.raises(InputError, match=r"is quantized.*--layer"):
         next(run_trials(model, ["a"], [], 1))
 
@@ -119,6 +201,10 @@ def test_a_quantized_model_is_not_scanned(folder):
 def drop_the_vocabulary(folder):
     (folder / "tokenizer.json").unlink()
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
+
+
+def wrap_the_template_badly(folder):
+    (folder / "chat_template.jinja").rename(folder / "chat_template.json")
 
 
 def drop_a_weight(folder):
@@ -144,6 +230,7 @@ def drop_a_weight(folder):
         (lambda folder: (folder / "chat_template.jinja").write_text("{% if"), "template is broken"),
         (lambda folder: (folder / "chat_template.jinja").write_text("{{ 1 + 'a' }}"), "rejects"),
         (drop_the_vocabulary, "lacks its vocabulary"),
+        (wrap_the_template_badly, "chat_template.json is not a JSON object"),
         (drop_a_weight, "lacks 1 of its weights"),
         (shutil.rmtree, "no such folder"),
     ],

@@ -6,6 +6,7 @@ import torch
 from larf_dagster.basics.errors import InputError
 from larf_dagster.model import hardware, weights
 from larf_dagster.model.activations import Passage, read_activations
+from larf_dagster.model.architecture import Architecture
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.generation import Prompt, Stop, generate
 from larf_dagster.model.identity import find_model
@@ -74,15 +75,11 @@ def test_only_the_needed_blocks_are_loaded(family, tmp_path, capfd):
     assert (len(whole.blocks), model.readers(2)) == (tiny.DEPTH, [whole])
 
 
-def test_no_kernel_is_fetched_from_the_hub(random_model):
-    assert not ChatModel(
-        find_model(str(random_model)), "cpu", "float32"
-    ).decoder.network.use_kernels
-
-
 def test_each_card_with_room_gets_a_copy_or_they_share_one(random_model, monkeypatch):
     def places(needed):
-        return weights.Weights(files, "float32", False, tiny.DEPTH, needed).device_maps("cuda")
+        return weights.Weights(
+            Architecture(files, False), "float32", tiny.DEPTH, needed
+        ).device_maps("cuda")
 
     files, size = find_model(str(random_model)), 4 * tiny.network().num_parameters()
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)

@@ -27,6 +27,8 @@ class Plan:
     revision: str | None
     trust_remote_code: bool
     bfloat16: bool
+    lora_pattern: str | None
+    """The default projections, if `all-linear` would also take a vision tower or a router."""
     settings: Settings
     reads: str
     """`ROWS`, or else the target's `tokens`."""

@@ -107,6 +107,7 @@ def _settings_of(trainer: Trainer) -> dict[str, Any]:
         return {name: getattr(holder, name) for name in names if hasattr(holder, name)}
 
     settings = {"model": getattr(trainer.model, "name_or_path", None)}
+    settings |= among(("use_kernels",), trainer.model)
     settings |= among(_ARGUMENTS, trainer.args)
     if adapter := next(iter(getattr(trainer.model, "peft_config", {}).values()), None):
         settings |= among(_ADAPTER_SETTINGS, adapter)

@@ -1,9 +1,13 @@
 """Refuse a trainer that replay cannot be added to."""
 
+from contextlib import suppress
+
 from peft import PeftModel
-from transformers import PreTrainedModel, Trainer
+from transformers import AutoConfig, PreTrainedModel, Trainer
 
 from larf_dagster.basics.errors import InputError
+from larf_dagster.basics.progress import note
+from larf_dagster.model.quantization import Quantization
 from larf_dagster.model.tuned import is_switched_on_by_peft
 
 # With the others, no process holds the whole model, or gradients are not simply averaged.
@@ -29,11 +33,31 @@ def require_replay_support(trainer: Trainer) -> None:
     network = network_of(trainer)
     if network.config.is_encoder_decoder or not network.can_generate():
         raise InputError(f"Replay needs a decoder-only chat model, not a {type(network).__name__}.")
+    if quantization := Quantization.of(network.config):  # replay generates before it trains
+        quantization.require_unpacked("The model", trainer.args.device.type)
     if not any(weight.requires_grad for weight in network.parameters()):
         raise InputError(
             "Replay needs weights to train inside the model, as in LoRA or full fine-tuning. "
             "This model is frozen, or learns only a prompt."
         )
+
+
+def warn_of_another_class(trainer: Trainer) -> None:
+    """Warn, before the training, of an adapter that a server would ignore and the gate refuse."""
+    model = trainer.model
+    network = model.get_base_model() if isinstance(model, PeftModel) else model
+    if not (isinstance(network, PreTrainedModel) and getattr(network, "peft_config", None)):
+        return
+    with suppress(OSError, ValueError):  # the network may have been built in memory
+        whole = AutoConfig.from_pretrained(
+            network.name_or_path, local_files_only=True, trust_remote_code=False
+        )
+        if type(whole) is not type(network.config) is type(whole.get_text_config()):
+            note(
+                f"Warning: {type(network).__name__} is only the language model of "
+                f"{network.name_or_path}. Its adapter will do nothing on the whole model, as "
+                "servers load it: train on the class that config.json names, or merge the adapter."
+            )
 
 
 def network_of(trainer: Trainer) -> PreTrainedModel:

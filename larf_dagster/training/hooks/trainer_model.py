@@ -1,5 +1,6 @@
 """The model that a trainer holds, with the calls that generating and encoding need."""
 
+import copy
 from contextlib import suppress
 from pathlib import Path
 
@@ -49,6 +50,9 @@ def _tokenizer_of(trainer: Trainer, network: PreTrainedModel) -> PreTrainedToken
     if tokenizer is None and network.name_or_path:
         with suppress(OSError, ValueError):
             tokenizer = AutoTokenizer.from_pretrained(network.name_or_path)
+    if tokenizer and not tokenizer.chat_template and getattr(given, "chat_template", None):
+        tokenizer = copy.copy(tokenizer)  # a processor keeps chat_template.json to itself
+        tokenizer.chat_template = getattr(given, "chat_template", None)
     if tokenizer is None or not tokenizer.chat_template:
         raise InputError(
             "Replay needs the model's tokenizer, with its chat template: give it to the trainer as "
