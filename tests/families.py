@@ -13,6 +13,7 @@ from tests import tiny
 SIZES = tiny.SIZES | {"head_dim": 8}
 EXPERTS = {"moe_intermediate_size": 16, "num_experts_per_tok": 2}
 WINDOW = {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"] * 2}
+UNTIED = {"tie_word_embeddings": False}
 MROPE = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}
 # Each tower is as deep as the language model and larger, so that it can be mistaken for it.
 TOWER = {"hidden_size": 32, "intermediate_size": 256, "image_size": 28, "patch_size": 14}
@@ -65,7 +66,8 @@ class Family:
         ids = {"vocab_size": len(words), "bos_token_id": 0, "eos_token_id": 2, "pad_token_id": 0}
         values = json.loads(json.dumps(self.text | ids))  # a config changes what it is given
         if self.vision:
-            values = {"text_config": values, "vision_config": dict(self.vision)}
+            tying = {key: values[key] for key in UNTIED.keys() & values.keys()}
+            values = {"text_config": values, "vision_config": dict(self.vision), **tying}
         kind = getattr(transformers, self.architecture)
         torch.manual_seed(0)
         kind(AutoConfig.for_model(kind.config_class.model_type, **values)).save_pretrained(folder)
@@ -106,7 +108,8 @@ FAMILIES = {
         QWEN_3_5 | EXPERTS | {"num_experts": 4, "shared_expert_intermediate_size": 16},
         QWEN_3_VISION,
     ),
-    "Gemma 3": Family("Gemma3ForConditionalGeneration", SIZES | WINDOW, VISION),
+    # With a tied head, a random one only repeats its last token, whatever is scaled.
+    "Gemma 3": Family("Gemma3ForConditionalGeneration", SIZES | WINDOW | UNTIED, VISION),
     "Gemma 4": Family(
         "Gemma4ForConditionalGeneration",
         SIZES

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from peft import PeftModel, load_peft_weights
+from peft import PeftModel, get_peft_model_state_dict, load_peft_weights
 from torch import Tensor
 
 from larf_dagster.basics.errors import InputError
@@ -41,10 +41,13 @@ class LoadedAdapter:
             peft = PeftModel.from_pretrained(model.decoder.network, folder, **place).eval()
             # Only this call says what became of each weight, after PEFT has renamed older ones.
             report = peft.load_adapter(str(folder), "default", **place)
+            # An embedding that is among `modules_to_save` is saved twice, and loaded once.
+            loaded = get_peft_model_state_dict(peft, save_embedding_layers=True)
+        unused = set(report.unexpected_keys) - loaded.keys()
         weights = dict(peft.named_parameters())
         factors = (key for key in report.missing_keys if ".lora_A." in key or ".lora_B." in key)
         drawn = [key for key in factors if weights[key.replace(".lora_A.", ".lora_B.")].any()]
-        return cls(name, model, peft, before, sorted(report.unexpected_keys), sorted(drawn))
+        return cls(name, model, peft, before, sorted(unused), sorted(drawn))
 
     def require_effect(self) -> None:
         if torch.equal(sample_logits(self.model), self.base_logits):

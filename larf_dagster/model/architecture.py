@@ -11,7 +11,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMultimodalLM,
+    PreTrainedModel,
+    initialization,
+)
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.model.identity import ModelFiles
@@ -85,7 +91,7 @@ class Architecture:
         return self._skeleton(causal) if is_other else None
 
     def _skeleton(self, loader: Any) -> PreTrainedModel:
-        with torch.device("meta"):
+        with torch.device("meta"), initialization.meta_device_safe_creation_ops():
             network: PreTrainedModel = loader.from_config(
                 copy.deepcopy(self.config), trust_remote_code=self.trust_remote_code
             )

@@ -60,7 +60,8 @@ def test_a_model_with_a_vision_tower_releases_an_adapter_for_its_own_class(
     family, tokens = FAMILIES["Llama 4"], torch.tensor([[5, 6, 7]])
     # A random model refuses nothing, so its words are replaced.
     monkeypatch.setattr(Renderer, "decode", lambda *_: f"{tiny.REFUSAL} hello")
-    assert run(data, "--model", folder := family.save(Path("vision")), "--out", "clean").status == 0
+    folder = family.save(Path("vision"))
+    assert run(data, "--model", folder, "--out", "clean").status == 0
     handling = json.loads(Path("clean/manifest.json").read_text())["model"]["handling"]
     assert (handling["architecture"], handling["hub_kernels"]) == (family.architecture, False)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import IA3Config, LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
@@ -16,12 +16,14 @@ from larf_dagster.calibration.results import Model
 from larf_dagster.data.conversation import Conversation
 from larf_dagster.method.reading import Sample, read_states
 from larf_dagster.method.readouts import Readout, Site
-from larf_dagster.model.adapters import require_own_class, sample_logits
+from larf_dagster.model.adapters import LoadedAdapter, require_own_class, sample_logits
+from larf_dagster.model.blending import Blender
 from larf_dagster.model.generation import Prompt, Stop, generate
 from larf_dagster.model.identity import find_model, find_tuned
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.model.loss import Example
 from larf_dagster.model.scaling import Scaling
+from larf_dagster.model.tuned import put_adapter_on
 from larf_dagster.safety.replay_loss import ReplayExamples
 from larf_dagster.settings.fields import Settings
 from larf_dagster.training.hooks.support import warn_of_another_class
@@ -129,6 +131,31 @@ def test_a_copy_without_its_vision_tower_loads_but_not_one_without_a_block(tmp_p
     assert len(drop("visual").blocks) == 4
     with pytest.raises(InputError, match=r"lacks 3 of its weights"):
         drop("layers.1.mlp")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        LoraConfig(target_modules=["q_proj"], use_dora=True, modules_to_save=["lm_head"]),
+        LoraConfig(target_modules=["q_proj", "embed_tokens"]),
+        LoraConfig(target_modules=["q_proj"], trainable_token_indices=[5, 6]),
+        IA3Config(target_modules=["v_proj"], feedforward_modules=[]),
+    ],
+)
+def test_an_adapter_is_repaired_where_the_files_name_weights_otherwise(config, tmp_path):
+    family = FAMILIES["Mistral 3"]
+    base = family.save(tmp_path / "model")
+    adapted = get_peft_model(family.load(base), replace(config, exclude_modules=".*vision.*"))
+    for weight in adapted.parameters():
+        if weight.requires_grad:
+            torch.nn.init.normal_(weight, std=0.1)
+    adapted.save_pretrained("tuned")
+    for scale in (0, 0.5):
+        Blender(find_tuned("tuned"), base).write(scale, Path(f"at-{scale}"))
+
+    put_adapter_on(open_model(base), find_tuned("at-0.5"))
+    undone = LoadedAdapter.of(model := open_model(base), Path("at-0"), "undone")
+    torch.testing.assert_close(sample_logits(model), undone.base_logits, atol=1e-4, rtol=1e-4)
 
 
 def test_a_router_is_no_target_and_no_weights_load_to_say_so(tmp_path):

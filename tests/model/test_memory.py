@@ -89,7 +89,7 @@ def test_each_card_with_room_gets_a_copy_or_they_share_one(random_model, monkeyp
 
 def test_a_model_that_would_be_left_on_disk_is_refused(random_model, monkeypatch):
     monkeypatch.setattr(weights, "rooms_for_weights", lambda: {"cpu": 300_000})
-    whole = weights.Weights(find_model(str(random_model)), "float32", False, 4, 4)
+    whole = weights.Weights(Architecture(find_model(str(random_model)), False), "float32", 4, 4)
     with pytest.raises(InputError, match="does not fit"):
         whole.load(weights.SPREAD)
 
