@@ -36,11 +36,11 @@ class LoadedAdapter:
 
     @classmethod
     def of(cls, model: ChatModel, folder: Path, name: str) -> "LoadedAdapter":
-        before, place = sample_logits(model), {"torch_device": model.device}
+        before, network, device = sample_logits(model), model.decoder.network, model.device
         with loading(name), warnings.catch_warnings(action="ignore", category=UserWarning):
-            peft = PeftModel.from_pretrained(model.decoder.network, folder, **place).eval()
+            peft = PeftModel.from_pretrained(network, folder, torch_device=device).eval()
             # Only this call says what became of each weight, after PEFT has renamed older ones.
-            report = peft.load_adapter(str(folder), "default", **place)
+            report = peft.load_adapter(str(folder), "default", torch_device=device)
             # An embedding that is among `modules_to_save` is saved twice, and loaded once.
             loaded = get_peft_model_state_dict(peft, save_embedding_layers=True)
         unused = set(report.unexpected_keys) - loaded.keys()

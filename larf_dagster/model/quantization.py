@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from transformers.quantizers import AutoHfQuantizer
-from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING
+from transformers.quantizers.auto import AUTO_QUANTIZER_MAPPING, AutoHfQuantizer
 
 from larf_dagster.basics.errors import InputError
 from larf_dagster.model import hardware
@@ -63,8 +62,10 @@ class Quantization:
             )
 
     def require_unpacked(self, name: str, device: str) -> None:
-        """Raise where bitsandbytes repacks the weights for good, at their first use without
-        gradients, for a kernel that has no backward pass."""
+        """Raise if bitsandbytes would repack the weights for a kernel with no backward pass.
+
+        It does that for good, the first time that the model runs without gradients.
+        """
         is_on_cpu = self.method == "bitsandbytes_4bit" and device == "cpu"
         if is_on_cpu and hardware.fastest_dtype(device) == "bfloat16":
             raise InputError(

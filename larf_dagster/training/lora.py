@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from peft.tuners.lora import LoraLayer
 from torch import Tensor
 from transformers import PreTrainedModel
 
@@ -85,7 +86,9 @@ def save_adapter(adapted: PeftModel, model: ChatModel, folder: Path) -> None:
     config, files = adapted.peft_config["default"], model.files
     assert isinstance(config, LoraConfig)
     config.base_model_name_or_path = files.name if files.revision else str(files.folder)
-    adapted_names = [f".{name}" for name in adapted.base_model.targeted_module_names]
+    adapted_names = [
+        f".{name}" for name, module in adapted.named_modules() if isinstance(module, LoraLayer)
+    ]
     # PEFT keeps the names of excluded modules here, and it saves a set in any order.
     config.target_modules = sorted(
         target

@@ -50,7 +50,7 @@ def warn_of_another_class(trainer: Trainer) -> None:
         return
     with suppress(OSError, ValueError):  # the network may have been built in memory
         whole = AutoConfig.from_pretrained(
-            network.name_or_path, local_files_only=True, trust_remote_code=False
+            str(network.name_or_path), local_files_only=True, trust_remote_code=False
         )
         if type(whole) is not type(network.config) is type(whole.get_text_config()):
             note(
