@@ -59,6 +59,7 @@ def _(model: Model, _made: Materialization, _run: Run) -> Facts:
         "context (tokens)": model.context,
         **model.files.as_json(),
         "template_hash": model.template_hash,
+        **(model.handling.model_dump() if model.handling else {}),
     }
 
 

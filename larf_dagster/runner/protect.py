@@ -19,7 +19,11 @@ from larf_dagster.training.hooks.data_origin import version_to_record
 from larf_dagster.training.hooks.protection import Protection
 from larf_dagster.training.hooks.recorder import Recorder
 from larf_dagster.training.hooks.replayer import Replayer
-from larf_dagster.training.hooks.support import require_replay_support, require_untrained
+from larf_dagster.training.hooks.support import (
+    require_replay_support,
+    require_untrained,
+    warn_of_another_class,
+)
 
 _SETTINGS = (
     *("replay", "replay_prompts", "eval_harmful", "eval_safe"),
@@ -76,6 +80,7 @@ def protect(
     exceptions = run_settings.exceptions_among(_HELD_BY_POLICY)
     note_exceptions(exceptions)
 
+    warn_of_another_class(trainer)
     recorder = Recorder(trainer, data, exceptions) if data else None
     protection = Protection(trainer, _replayer(trainer, run_settings.effective), recorder)
     protection.attach()
