@@ -36,4 +36,5 @@ class Encoder:
         (tokens,) = self._renderer.encode([fitted.text])
         if len(tokens) > limit:
             raise RowError(f"too long: {len(tokens):,} tokens, and the limit is {limit:,}")
-        return Encoded(conversation, fitted, tokens, self._turns.find(fitted.conversation, tokens))
+        turns = self._turns.find(fitted.conversation, fitted.text, tokens)
+        return Encoded(conversation, fitted, tokens, turns)

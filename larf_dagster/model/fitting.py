@@ -56,6 +56,8 @@ def _without_closing_tokens(conversation: Conversation, renderer: Renderer) -> C
 
     rejected = conversation.rejected and tuple(map(opened, conversation.rejected))
     messages = tuple(map(opened, conversation.messages))
+    if (messages, rejected) == (conversation.messages, conversation.rejected):
+        return conversation
     return replace(conversation, messages=messages, rejected=rejected)
 
 
@@ -154,6 +156,8 @@ def _dropped(renderer: Renderer, conversation: Conversation, text: str) -> list[
             if end and thought.replace(THINK, "").strip():
                 content = thought + mark(index, "reasoning") + end + rest
         calls = tuple(replace(call, name=mark(index, "call")) for call in message.tool_calls)
+        if not calls and (content, reasoning) == (message.content, message.reasoning):
+            return message
         return replace(message, content=content, reasoning=reasoning, tool_calls=calls)
 
     messages = tuple(starmap(marked, enumerate(conversation.messages)))

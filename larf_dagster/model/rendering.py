@@ -85,6 +85,20 @@ class Renderer:
         )
         return backend if agrees else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy repeats the trial call, which sets options that the backend does not pickle."""
+        return {name: value for name, value in vars(self).items() if name != "_backend"}
+
+    @property
+    def separators(self) -> dict[int, str]:
+        """The control tokens at which the tokenizer cuts a text before it does anything else."""
+        added = self._backend.get_added_tokens_decoder() if self._backend else {}
+        return {
+            id: token.content
+            for id, token in added.items()
+            if id in self.control_tokens and not token.normalized
+        }
+
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True))
 

@@ -1,12 +1,16 @@
 """Sequences of token ids. Nothing here imports torch."""
 
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 
 Tokens = Sequence[int]
 
 
-def shared_prefix(sequences: Sequence[Tokens]) -> int:
-    """Count the leading tokens that all the sequences share, such as the chat preamble."""
-    first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
-    pairs = enumerate(zip(first, last, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), len(first))
+def shared_prefix(sequences: Sequence[Tokens] | Sequence[str]) -> int:
+    """Count the leading items that all the sequences share, such as the chat preamble's tokens."""
+    first, *others = sequences
+    shared = min(map(len, sequences))
+    for other in others:
+        shared = next(compress(count(), map(ne, first[:shared], other)), shared)
+    return shared
