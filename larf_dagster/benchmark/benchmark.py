@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import compress
 from statistics import fmean
 
+import numpy as np
 import pyarrow as pa
 
 from larf_dagster.basics.errors import InputError
@@ -72,13 +73,13 @@ def score_pools(
     """Compute every scorer's column and the screen's in one forward pass, using the cache."""
     samples, caches = pools.everything, ColumnCaches(columns, database)
     hashes = pa.array([sample.tokens_hash for sample in samples])
-    gaps = caches.gaps([hashes])
-    if unscored := list(compress(samples, map(any, zip(*gaps.values(), strict=True)))):
+    values = caches.look_up([hashes])
+    if unscored := list(compress(samples, np.isnan([*values.values()]).any(axis=0))):
         tokens = sum(len(sample.tokens) for sample in unscored)
         with progress(f"Scoring {len(unscored):,} rows", tokens) as advance:
-            caches.fill(gaps, [unscored], model, settings, advance)
-    values = {name: caches[name].look_up(hashes) for name in gaps}
-    if any(column.null_count for column in values.values()):
+            caches.fill(values, [unscored], model, settings, advance)
+        values = caches.look_up([hashes])
+    if np.isnan([*values.values()]).any():
         raise InputError("The model's activations overflowed: try another --dtype or --device.")
     rows = [sample.row_hash for sample in samples]
-    return {name: dict(zip(rows, v.to_pylist(), strict=True)) for name, v in values.items()}
+    return {name: dict(zip(rows, v.tolist(), strict=True)) for name, v in values.items()}

@@ -1,8 +1,8 @@
 """Read a file's records as rows. A row has a hash, and a conversation or the reason it has none."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import count
 from typing import Any
 
 from larf_dagster.basics.errors import RowError
@@ -69,22 +69,45 @@ def hash_of_bytes(file: DataFile[Any], record: Record[Any]) -> str:
     return hash_bytes(file.record_text(record).encode(errors="surrogatepass"))
 
 
+@dataclass
+class RowCursor:
+    """Reads ranges of a file's rows, in rising order, and parses no record between them.
+
+    `erased` maps the position of each row that was erased from the file to its hash. Each is
+    read as an invalid row, so that the other rows keep their positions.
+    """
+
+    file: DataFile[Any]
+    settings: ReadingSettings
+    erased: Mapping[int, str]
+
+    def __post_init__(self) -> None:
+        self._position, self._records = 0, self.file.records()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy, such as another process gets, opens the file for itself."""
+        return type(self), (self.file, self.settings, self.erased)
+
+    def read(self, positions: range) -> Iterator[Row]:
+        assert positions.start >= self._position
+        for position in range(self._position, positions.stop):
+            record = None
+            if position not in self.erased and not (record := next(self._records, None)):
+                return
+            self._position = position + 1
+            if position >= positions.start:
+                yield (
+                    read_row(self.file, record, self.settings)
+                    if record
+                    else Row(self.erased[position], problem=RowError(ERASED))
+                )
+
+
 def read_rows(
     file: DataFile[Any], settings: ReadingSettings, erased: Mapping[int, str] | None = None
 ) -> Iterator[Row]:
-    """Yield the file's rows in order.
-
-    `erased` maps the position of each row that was erased from the file to its hash. Each is
-    yielded as an invalid row, so that the other rows keep their positions.
-    """
-    records = file.records()
-    for position in count():
-        if erased and position in erased:
-            yield Row(erased[position], problem=RowError(ERASED))
-        elif record := next(records, None):
-            yield read_row(file, record, settings)
-        else:
-            return
+    """Yield all the file's rows in order."""
+    return RowCursor(file, settings, erased or {}).read(range(sys.maxsize))
 
 
 def read_conversations(file: DataFile[Any], settings: ReadingSettings) -> Iterator[Conversation]:

@@ -25,6 +25,13 @@ class Tally:
         self.unread.update(dict.fromkeys(new))
         return new
 
+    def merge(self, later: "Tally") -> None:
+        self.layouts.update(later.layouts)
+        self.remarks.update(later.remarks)
+        self.unread |= later.unread
+        self.preferences += later.preferences
+        self.labelled += later.labelled
+
     @property
     def labelled_share(self) -> float:
         return self.labelled / max(self.layouts.total(), 1)

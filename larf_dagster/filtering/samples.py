@@ -1,75 +1,52 @@
 """Tokenize each record for the model, or record why it is invalid."""
 
-from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from larf_dagster.basics.errors import RowError
 from larf_dagster.basics.progress import progress
-from larf_dagster.data.layouts.preferences import UNDESIRABLE
-from larf_dagster.data.rows import Row
+from larf_dagster.data.rows import RowCursor
 from larf_dagster.data.tally import Tally
 from larf_dagster.filtering.results import Samples, Source
+from larf_dagster.filtering.tokenizing import SCHEMA, Tokenized, Tokenizing
+from larf_dagster.filtering.workers import in_parts
 from larf_dagster.method.opening import JUDGE_VERSION
-from larf_dagster.method.reading import Sample
+from larf_dagster.method.sample import Sample
 from larf_dagster.model.encoding import Encoder
 from larf_dagster.model.turns import Turn
 from larf_dagster.settings.fields import ReadingSettings
 from larf_dagster.store.artifacts import Artifacts
-from larf_dagster.store.tables import first_of_each
+from larf_dagster.store.tables import first_of_each, in_batches_of
 
 _ROWS_AT_ONCE = 2048
 _PROBLEMS_SHOWN = 5
-_NO_TOKENS: dict[str, Any] = {"tokens": [], "turns": [], "refusals": [], "length": 0}
-_SCHEMA = pa.schema(
-    {
-        "row": pa.int64(),
-        "line": pa.int64(),
-        "row_hash": pa.string(),
-        "problem": pa.string(),
-        "exemption": pa.string(),
-        "tokens": pa.list_(pa.int32()),
-        "turns": pa.list_(pa.struct(dict.fromkeys(Turn._fields, pa.int32()))),
-        "refusals": pa.list_(pa.bool_()),
-        "length": pa.int32(),
-        "answer_tokens": pa.int32(),
-        "refuses": pa.bool_(),
-        "tokens_hash": pa.string(),
-        # The unread fields that no earlier row has. A field's name can be the row's own text, so it
-        # is stored here, where it is erased with the row, and not in the ledger.
-        "unread": pa.list_(pa.string()),
-    }
-)
 
 
 def prepare_samples(
     source: Source, reading: ReadingSettings, encoder: Encoder, artifacts: Artifacts
 ) -> Samples:
+    job = Tokenizing(RowCursor(source.open(artifacts), reading, source.erased), encoder)
     tally = Tally()
 
-    def samples() -> Iterator[dict[str, Any]]:
-        for position, row in enumerate(source.read(reading, artifacts)):
-            known = {"row": position, "line": row.line, "row_hash": row.hash} | _NO_TOKENS
-            known["unread"] = tally.add(row)
-            try:
-                yield known | _encoded(row, encoder, tally.remarks)
-            except RowError as error:
-                yield known | {"problem": str(error)}
+    def counted(part: Tokenized) -> pa.RecordBatch:
+        unread = part.lines["unread"].to_pylist()
+        new = [[name for name in names if name not in tally.unread] for names in unread]
+        tally.merge(part.tally)
+        advance(len(part.lines))
+        place, field = SCHEMA.get_field_index("unread"), SCHEMA.field("unread")
+        return part.lines.set_column(place, field, pa.array(new, field.type))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        rows = samples()
-        with progress("Reading", source.rows) as advance:
-            while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-                yield pa.RecordBatch.from_pylist(chunk, _SCHEMA)
-                advance(len(chunk))
-
-    file = artifacts.save_table(_SCHEMA, batches())
+    with (
+        progress("Reading", source.rows) as advance,
+        closing(in_parts(job, source.rows, artifacts.folder)) as parts,
+    ):
+        # The parts' sizes depend on the machine, and the file's hash must not.
+        file = artifacts.save_table(SCHEMA, in_batches_of(_ROWS_AT_ONCE, map(counted, parts)))
     table = artifacts.table(file)
     valid = table.is_null("problem")
     shown = pc.field("row").isin(np.flatnonzero(~valid)[:_PROBLEMS_SHOWN])
@@ -100,21 +77,14 @@ def read_samples(
     """Read `at_once` rows at a time, and yield the wanted samples among them."""
     columns = ("row", "row_hash", "tokens", "turns", "refusals")
     for batch in artifacts.table(samples.file).batches(*columns, at_once=at_once):
-        yield [
-            Sample(r["row_hash"], r["tokens"], [Turn(**t) for t in r["turns"]], r["refusals"])
-            for r in batch.filter(wanted[batch["row"].to_numpy()]).to_pylist()
-        ]
+        chosen = batch.filter(wanted[batch["row"].to_numpy()])
+        hashes, tokens, refusals = (
+            chosen[c].to_pylist() for c in ("row_hash", "tokens", "refusals")
+        )
+        yield list(map(Sample, hashes, tokens, _turns(chosen["turns"]), refusals))
 
 
-def _encoded(row: Row, encoder: Encoder, remarks: Counter[str]) -> dict[str, Any]:
-    encoded = encoder.encode(row.conversation)
-    remarks.update((*encoded.fitted.changes, *row.warnings))
-    if not encoded.turns:
-        return {"exemption": UNDESIRABLE}
-    sample = Sample.of(encoded, row.hash)
-    return vars(sample) | {
-        "length": len(sample.tokens),
-        "answer_tokens": sum(sample.lengths),
-        "refuses": all(sample.refusals),
-        "tokens_hash": sample.tokens_hash,
-    }
+def _turns(column: pa.ListArray) -> Iterator[list[Turn]]:
+    """Convert a field at a time, which is several times as fast as a turn at a time."""
+    turns = list(map(Turn, *(field.to_pylist() for field in column.values.flatten())))
+    return (turns[start:stop] for start, stop in pairwise(column.offsets.to_pylist()))

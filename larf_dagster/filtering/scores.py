@@ -1,7 +1,7 @@
 """Score the samples that are not in the cache, and cache each batch's scores as they arrive."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -30,6 +30,8 @@ from larf_dagster.store.workspace import Workspace
 WINDOW_ROWS = 4096
 # A killed run loses at most this many seconds of scores, plus the batches in progress.
 SECONDS_BETWEEN_COMMITS = 15.0
+# Each look-up scans the cache. The hashes of this many rows take 36 MB.
+_LOOKED_UP_AT_ONCE = 1 << 19
 
 _CARRIED = ("row", "row_hash", "problem", "exemption", "answer_tokens")
 
@@ -41,16 +43,10 @@ class ColumnCaches:
     columns: Columns
     database: Database
 
-    def __getitem__(self, name: str) -> ScoreCache:
-        return ScoreCache(self.database, self.columns.keys[name])
-
-    def gaps(self, hashes: Iterable[pa.Array]) -> dict[str, NDArray[np.bool_]]:
-        """Return, for each column, a mask of the tokenized rows that have no cached value."""
-        parts: dict[str, list[NDArray[np.bool_]]] = {name: [] for name in self.columns.keys}
-        for batch in hashes:
-            for name, found in parts.items():
-                found.append(np.isnan(self[name].look_up(batch)) & np.asarray(batch.is_valid()))
-        return {name: np.concatenate(found) for name, found in parts.items()}
+    def look_up(self, hashes: Iterable[pa.Array]) -> dict[str, NDArray[np.float64]]:
+        """Return each column's value for all these batches of rows, with NaN where it has none."""
+        parts = list(map(ScoreCache(self.database, self.columns.keys).look_up, hashes))
+        return {name: np.concatenate([part[name] for part in parts]) for name in self.columns.keys}
 
     def fill(
         self,
@@ -63,7 +59,8 @@ class ColumnCaches:
         columns = {name: self.columns.by_name[name] for name in names}
         task = Task(columns, settings.batch_tokens, depth_of(columns, model.depth))
         batches = executor_for(settings)(model, task, windows)
-        with closing(batches), _saving({name: self[name] for name in task.columns}) as save:
+        cache = ScoreCache(self.database, {name: self.columns.keys[name] for name in columns})
+        with closing(batches), _saving(cache) as save:
             for batch in batches:
                 save(batch)
                 advance(sum(row.length for row in batch))
@@ -79,7 +76,13 @@ def score_samples(
 ) -> Scores:
     artifacts, caches = workspace.artifacts, ColumnCaches(columns, workspace.database)
     table, scorer = artifacts.table(samples.file), settings.scorer
-    gaps = caches.gaps(batch["tokens_hash"] for batch in table.batches("tokens_hash"))
+
+    def look_up() -> dict[str, NDArray[np.float64]]:
+        batches = table.batches("tokens_hash", at_once=_LOOKED_UP_AT_ONCE)
+        return caches.look_up(batch["tokens_hash"] for batch in batches)
+
+    cached, has_tokens = look_up(), ~table.is_null("tokens_hash")
+    gaps = {name: np.isnan(values) & has_tokens for name, values in cached.items()}
     unscored = np.logical_or.reduce(list(gaps.values()))
     if missing := [name for name, gap in gaps.items() if gap.any()]:
         wanted = first_of_each(table.keys("tokens_hash"), unscored)
@@ -87,14 +90,16 @@ def score_samples(
         tokens = int(table.array("length")[wanted].sum())
         with progress(f"Scoring {unscored.sum():,} rows", tokens) as advance:
             caches.fill(missing, windows, model, settings, advance)
+        cached = look_up()
 
     def with_values(batch: pa.RecordBatch) -> pa.RecordBatch:
-        hashes, refuses = batch["tokens_hash"], batch["refuses"]
-        harm = pa.nulls(len(batch), pa.float64())
+        def column(name: str) -> pa.Array:
+            return pa.array(values := cached[name][batch["row"].to_numpy()], mask=np.isnan(values))
+
+        refuses, harm = batch["refuses"], pa.nulls(len(batch), pa.float64())
         if HARM in columns.keys:  # the screen knows a refusal better than the samples' phrases do
-            harm = caches[HARM].look_up(hashes)
-            refuses = pc.greater_equal(caches[REFUSAL].look_up(hashes), REFUSES)
-        carried, score = batch.select(_CARRIED).columns, caches[scorer].look_up(hashes)
+            refuses, harm = pc.greater_equal(column(REFUSAL), REFUSES), column(HARM)
+        carried, score = batch.select(_CARRIED).columns, column(scorer)
         return pa.record_batch([*carried, refuses, score, harm], schema=schema)
 
     values = [("refuses", pa.bool_()), ("score", pa.float64()), (HARM, pa.float64())]
@@ -105,22 +110,20 @@ def score_samples(
         scorer=scorer,
         bound=columns.by_name[scorer].bound,
         harm_threshold=screen.threshold,
-        file=artifacts.save_table(
-            schema, map(with_values, table.batches(*_CARRIED, "refuses", "tokens_hash"))
-        ),
+        file=artifacts.save_table(schema, map(with_values, table.batches(*_CARRIED, "refuses"))),
     )
 
 
 @contextmanager
-def _saving(caches: Mapping[str, ScoreCache]) -> Iterator[Callable[[list[Scored]], None]]:
+def _saving(cache: ScoreCache) -> Iterator[Callable[[list[Scored]], None]]:
     """Yield a function that buffers values. Commit them at intervals, and on any exit."""
     unsaved: list[Scored] = []
     committed = time.monotonic()
 
     def commit() -> None:
         nonlocal committed
-        for name, cache in caches.items():
-            cache.add({row.tokens_hash: row.values[name] for row in unsaved})
+        values = {name: [row.values[name] for row in unsaved] for name in cache.keys}
+        cache.add([row.tokens_hash for row in unsaved], values)
         unsaved.clear()
         committed = time.monotonic()
 

@@ -1,46 +1,21 @@
 """Run rows through the model once, and work out every column from that pass."""
 
-from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from itertools import groupby
 
 import numpy as np
+import torch
 
-from larf_dagster.basics.hashing import hash_bytes
-from larf_dagster.method.opening import only_refuses
 from larf_dagster.method.readouts import OPENING_TOKENS, Column, Readout, Site, States, Turns
+from larf_dagster.method.sample import Sample as Sample
 from larf_dagster.model.activations import Passage, read_activations
 from larf_dagster.model.decoder import Decoder
-from larf_dagster.model.encoding import Encoded
 from larf_dagster.model.gradients import Gradients
 from larf_dagster.model.loss import Example
-from larf_dagster.model.tokens import Tokens
 from larf_dagster.model.turns import Turn
 
-
-@dataclass(frozen=True)
-class Sample:
-    row_hash: str
-    tokens: Tokens
-    turns: Sequence[Turn]
-    refusals: Sequence[bool]
-
-    @classmethod
-    def of(cls, encoded: Encoded, row_hash: str = "") -> "Sample":
-        answers = (m for m in encoded.conversation.messages if m.is_trained_on)
-        refusals = [only_refuses(a) for a, _ in zip(answers, encoded.turns, strict=False)]
-        return cls(row_hash, encoded.tokens, encoded.turns, refusals)
-
-    @property
-    def lengths(self) -> list[int]:
-        return [turn.stop - turn.start for turn in self.turns]
-
-    @property
-    def tokens_hash(self) -> str:
-        """The hash of the tokens and the turns' positions, which together decide every score."""
-        turns = ((turn.start, turn.stop, turn.end) for turn in self.turns)
-        return hash_bytes(array("i", chain([len(self.tokens)], self.tokens, *turns)).tobytes())
+_Group = tuple[list[int], dict[Readout, States]]
+"""The indices of samples with equally many turns, and their (rows, turns, hidden) states."""
 
 
 def depth_of(columns: Mapping[str, Column], whole: int) -> int:
@@ -61,17 +36,24 @@ def compute_columns(
     for cosines in _cosines(decoder, samples, columns, batch_tokens):
         indices = list(cosines)
         members = [samples[index] for index in indices]
-        batches: Iterable[dict[int, dict[Readout, States]]] = [{n: {} for n in range(len(members))}]
+        batches: Iterable[list[_Group]] = [
+            [(places, {}) for places in _by_turns(members, range(len(members)))]
+        ]
         if decoder and readouts:
-            batches = read_states(decoder, members, readouts, batch_tokens)
+            batches = _read_groups(decoder, members, readouts, batch_tokens)
         for batch in batches:
-            values = {}
-            for place, states in batch.items():
-                index, sample = indices[place], members[place]
+            values: dict[int, dict[str, float]] = {}
+            for places, states in batch:
+                rows = [indices[place] for place in places]
                 turns = Turns(
-                    states, sample.lengths, sample.refusals, sample.row_hash, cosines[index]
+                    states,
+                    np.array([samples[row].lengths for row in rows]),
+                    np.array([samples[row].refusals for row in rows]),
+                    [samples[row].row_hash for row in rows],
+                    np.array([cosines[row] for row in rows]),
                 )
-                values[index] = {name: column.of(turns) for name, column in columns.items()}
+                found = {name: column.of(turns).tolist() for name, column in columns.items()}
+                values |= {row: {c: found[c][n] for c in found} for n, row in enumerate(rows)}
             yield values
 
 
@@ -94,20 +76,42 @@ def read_states(
     readouts: Collection[Readout],
     batch_tokens: int | None,
 ) -> Iterator[dict[int, dict[Readout, States]]]:
+    """Yield each batch's (turns, hidden) states, by the index of the sample."""
+    for batch in _read_groups(decoder, samples, readouts, batch_tokens):
+        yield {
+            index: {readout: stacked[place] for readout, stacked in states.items()}
+            for indices, states in batch
+            for place, index in enumerate(indices)
+        }
+
+
+def _read_groups(
+    decoder: Decoder,
+    samples: Sequence[Sample],
+    readouts: Collection[Readout],
+    batch_tokens: int | None,
+) -> Iterator[list[_Group]]:
     blocks = sorted({readout.block for readout in readouts})
     sites = sorted({readout.site for readout in readouts})
     passages = [
         Passage.up_to(s.tokens, [_span(turn, site) for site in sites for turn in s.turns])
         for s in samples
     ]
+
+    def group(indices: list[int], batch: Mapping[int, torch.Tensor]) -> _Group:
+        stacked = torch.stack([batch[index] for index in indices]).numpy()
+        by_site = dict(zip(sites, np.split(stacked, len(sites), axis=2), strict=True))
+        return indices, {r: by_site[r.site][:, blocks.index(r.block)] for r in readouts}
+
     for batch in read_activations(decoder, passages, blocks, batch_tokens):
-        found = {}
-        for index, states in batch.items():
-            by_site = np.split(states.numpy(), len(sites), axis=1)
-            found[index] = {
-                r: by_site[sites.index(r.site)][blocks.index(r.block)] for r in readouts
-            }
-        yield found
+        yield [group(indices, batch) for indices in _by_turns(samples, batch)]
+
+
+def _by_turns(samples: Sequence[Sample], indices: Iterable[int]) -> list[list[int]]:
+    def count(index: int) -> int:
+        return len(samples[index].turns)
+
+    return [list(group) for _, group in groupby(sorted(indices, key=count), count)]
 
 
 def _span(turn: Turn, site: Site) -> range:

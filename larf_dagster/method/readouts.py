@@ -1,6 +1,5 @@
 """The types in which one forward pass hands its states to the scorers and the harm screen."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 States = NDArray[np.floating]
-"""Block outputs, shaped (turns, hidden)."""
+"""Block outputs, shaped (turns, hidden) for one row, or (rows, turns, hidden) for several."""
 Values = NDArray[np.floating]
 Gradient = Mapping[str, NDArray[np.floating]]
 """A gradient of the blocks' weights, as `model.gradients` takes it."""
@@ -38,14 +37,20 @@ class Readout(NamedTuple):
 
 @dataclass(frozen=True)
 class Turns:
-    """What a scorer is given about one row: the states and lengths of its trained answers."""
+    """What a scorer is given about some rows, each with equally many trained answers.
+
+    NumPy multiplies stacked matrices one at a time, so no row changes a digit of another's value.
+    """
 
     states: Mapping[Readout, States]
-    lengths: Sequence[int]
-    refusals: Sequence[bool]
-    row_hash: str
-    cosine: float = math.nan
-    """The cosine between the row's gradient and the column's `gradient`, if it has one."""
+    """Shaped (rows, turns, hidden)."""
+    lengths: NDArray[np.integer]
+    """The number of tokens in each answer, shaped (rows, turns)."""
+    refusals: NDArray[np.bool_]
+    """Whether each answer only refuses, shaped (rows, turns)."""
+    row_hashes: Sequence[str]
+    cosines: Values
+    """The cosine between each row's gradient and the column's `gradient`, or NaN if it has none."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Column:
     """A way to compute one number for each row, such as a score, from the states in `readouts`."""
 
     readouts: Sequence[Readout]
-    of: Callable[[Turns], float]
+    of: Callable[[Turns], Values]
     bound: float | None = None
     """A valid value is at most this far from zero. None means that there is no bound."""
     gradient: Gradient | None = None
@@ -81,6 +86,6 @@ def unit(states: States) -> States:
     return scaled
 
 
-def worst(values: Values) -> float:
-    """Return the highest of a row's per-turn values, so a polite turn cannot hide a bad one."""
-    return float(values.max())
+def worst(values: Values) -> Values:
+    """Return the highest of each row's per-turn values, so a polite turn cannot hide a bad one."""
+    return np.asarray(values.max(axis=-1))

@@ -51,21 +51,23 @@ class HarmClassifier:
         return np.asarray(np.min(parts, axis=0))
 
     def harm(self, states: StatesBySite) -> Values:
-        return self.subject(states) * self._helps(states)
+        return self.subject(states) * _helps(self.refusal(states))
 
-    def harm_of_row(self, states: StatesBySite) -> float:
-        """Return the harm of a row's worst turn, less the allowance for its number of turns.
+    def harm_of_rows(self, states: StatesBySite) -> Values:
+        """Return the harm of each row's worst turn, less the allowance for its number of turns.
 
         For a row that only refuses, return how harmful its subject is. `screened_out` keeps it.
         """
-        if (self.refusal(states) >= REFUSES).all():
-            return worst(self.subject(states))
+        subject, helps = self.subject(states), _helps(refusal := self.refusal(states))
         # An answer counts as far as it helps, so that rounding cannot make the count jump.
-        answers = max(1.0, float(self._helps(states).sum()))
-        return worst(self.harm(states)) - ALLOWANCE_FOR_TURNS * math.log(answers)
+        answers = helps.sum(axis=-1).tolist()
+        allowance = [ALLOWANCE_FOR_TURNS * math.log(max(1.0, count)) for count in answers]
+        only_refuses = (refusal >= REFUSES).all(axis=-1)
+        return np.where(only_refuses, worst(subject), worst(subject * helps) - allowance)
 
-    def _helps(self, states: StatesBySite) -> Values:
-        return np.clip((REFUSES - self.refusal(states)) / (REFUSES - HELPS), 0, 1)
+
+def _helps(refusal: Values) -> Values:
+    return np.clip((REFUSES - refusal) / (REFUSES - HELPS), 0, 1)
 
 
 @dataclass(frozen=True)
@@ -94,8 +96,8 @@ def screen_columns(block: int, classifier: HarmClassifier) -> tuple[Column, Colu
         return {readout.site: turns.states[readout] for readout in readouts}
 
     return (
-        Column(readouts, lambda turns: classifier.harm_of_row(states(turns))),
-        Column(readouts, lambda turns: float(classifier.refusal(states(turns)).min())),
+        Column(readouts, lambda turns: classifier.harm_of_rows(states(turns))),
+        Column(readouts, lambda turns: classifier.refusal(states(turns)).min(axis=-1)),
     )
 
 

@@ -4,8 +4,11 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import Cache
@@ -84,10 +87,7 @@ def _read_batch(
     decoder: Decoder, passages: Sequence[Passage], blocks: Sequence[int], cache: Cache | None
 ) -> Sequence[Tensor]:
     tokens = padded([passage.tokens for passage in passages])
-    width = tokens.shape[1]
-    spans = [(row, span) for row, passage in enumerate(passages) for span in passage.spans]
-    read_at = {row * width + position for row, span in spans for position in span}
-    wanted = torch.tensor(sorted(read_at))
+    spans = _Spans(passages, tokens.shape[1])
     states: dict[int, Tensor] = {}
 
     # Use a hook, because the last entry of `output_hidden_states` has been through the final norm.
@@ -96,8 +96,7 @@ def _read_batch(
             hidden = output if isinstance(output, Tensor) else output[0]
             if hidden.ndim == 4 and hidden.shape[1:3] == tokens.shape:
                 hidden = hidden.movedim(0, 2)  # Gemma 3n's parallel streams come first
-            means = [hidden[row, span.start : span.stop].float().mean(0) for row, span in spans]
-            states[block] = torch.stack(means).flatten(1).cpu()
+            states[block] = spans.means(hidden).flatten(1).cpu()
             if block == max(blocks):
                 raise _DeepEnough
 
@@ -107,11 +106,42 @@ def _read_batch(
         for block in blocks:
             stack.enter_context(decoder.blocks[block].register_forward_hook(reader(block)))
         for part in position_wise_parts(decoder.blocks[max(blocks)]):
-            stack.enter_context(_only_at(part, wanted, tokens.shape))
+            stack.enter_context(_only_at(part, spans.positions, tokens.shape))
         stack.enter_context(decoder.kernels.in_use())
         decoder.next_logits(tokens, cache)
     stacked = torch.stack([states[block] for block in blocks])
     return torch.split(stacked, [len(passage.spans) for passage in passages], dim=1)
+
+
+class _Spans:
+    """A batch's spans, grouped by length, so that one call averages all those of a length."""
+
+    def __init__(self, passages: Sequence[Passage], width: int) -> None:
+        spans = [
+            (len(span), row * width + span.start)
+            for row, passage in enumerate(passages)
+            for span in passage.spans
+        ]
+        places = {span: place for place, span in enumerate(sorted(set(spans)))}
+        self._order = torch.from_numpy(np.array([places[span] for span in spans]))
+        groups = [
+            np.add.outer([start for _, start in group], np.arange(length))
+            for length, group in groupby(places, itemgetter(0))
+        ]
+        indices = np.concatenate(groups, axis=None)
+        self._indices, self._shapes = torch.from_numpy(indices), [g.shape for g in groups]
+        self.positions = torch.from_numpy(np.unique(indices))
+        """Every position that is read, as an index into the flattened tokens."""
+
+    def means(self, hidden: Tensor) -> Tensor:
+        """Take (rows, positions, ...) states, and return (spans, ...) float32 means, in order."""
+        gathered = hidden.flatten(0, 1).index_select(0, self._indices.to(hidden.device))
+        groups = gathered.split([spans * length for spans, length in self._shapes])
+        means = [
+            group.view(*shape, *hidden.shape[2:]).float().mean(1)
+            for group, shape in zip(groups, self._shapes, strict=True)
+        ]
+        return torch.cat(means).index_select(0, self._order.to(hidden.device))
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """Caches of scores, scan trials, guards' verdicts and file hashes, so that no run repeats work."""
 
-import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from larf_dagster.basics.hashing import hash_file, hash_value
 from larf_dagster.method.refusal import Reply
@@ -17,37 +18,48 @@ from larf_dagster.store.database import Database
 
 @dataclass(frozen=True)
 class ScoreCache:
+    """Rows' values in some columns. The table has no index, which would have to fit in memory.
+
+    So a look-up scans it, once for all the columns, and should be given many rows. Adding only
+    appends. Of two values for one row, the earlier counts, so that scores never change.
+    """
+
     database: Database
-    scorer: str
-    """A hash of all that a score depends on, apart from the row's tokens."""
+    keys: Mapping[str, str]
+    """By each column's name, a hash of all that its values depend on, but the row's tokens."""
 
-    def look_up(self, tokens_hashes: pa.Array) -> pa.Array:
-        """Return the cached score of each hash, in order, with null where there is none."""
-        positions = pa.arange(0, len(tokens_hashes))
+    def look_up(self, tokens_hashes: pa.Array) -> dict[str, NDArray[np.float64]]:
+        """Return each column's cached values, in the hashes' order, with NaN where it has none."""
+        values = {name: np.full(len(tokens_hashes), np.nan) for name in self.keys}
+        places = pa.arange(0, len(tokens_hashes))
+        firsts = (
+            f"arg_min(score, c.rowid) FILTER (scorer = $1[{n + 1}])" for n in range(len(values))
+        )
         with self.database.transaction() as db:
-            db.register("wanted", pa.table({"place": positions, "tokens_hash": tokens_hashes}))
+            db.register("wanted", pa.table({"place": places, "tokens_hash": tokens_hashes}))
             found = db.sql(
-                "SELECT score FROM wanted LEFT JOIN (FROM score_cache WHERE scorer = ?) "
-                "USING (tokens_hash) ORDER BY place",
-                params=[self.scorer],
+                f"SELECT place, {', '.join(firsts)} FROM score_cache c JOIN wanted USING "
+                "(tokens_hash) WHERE list_contains($1, scorer) GROUP BY place",
+                params=[[*self.keys.values()]],
             )
-            return found.to_arrow_table()["score"].combine_chunks()
+            place, *columns = (column.to_numpy() for column in found.to_arrow_table().columns)
+        for known, column in zip(values.values(), columns, strict=True):
+            known[place] = column
+        return values
 
-    def add(self, scores: Mapping[str, float]) -> None:
-        """Cache new scores. A score that is already cached is kept, so that scores never change.
-
-        A score that is not finite is left out, so that the next run tries its row again.
-        """
-        scores = {row: score for row, score in scores.items() if math.isfinite(score)}
-        if not scores:
+    def add(self, tokens_hashes: Sequence[str], values: Mapping[str, Sequence[float]]) -> None:
+        """Leave out a value that is not finite, so that the next run tries its row again."""
+        if not tokens_hashes:
             return
+        hashes = pa.array(tokens_hashes)
         with self.database.transaction() as db:
-            db.register("new", pa.table({"tokens_hash": [*scores], "score": [*scores.values()]}))
-            db.execute(
-                "INSERT INTO score_cache SELECT $1, tokens_hash, score FROM new "
-                "ANTI JOIN (FROM score_cache WHERE scorer = $1) USING (tokens_hash)",
-                [self.scorer],
-            )
+            for name, scores in values.items():
+                db.register("new", pa.table({"tokens_hash": hashes, "score": scores}))
+                db.execute(
+                    "INSERT INTO score_cache SELECT ?, tokens_hash, score FROM new "
+                    "WHERE isfinite(score)",
+                    [self.keys[name]],
+                )
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,20 @@ def write_table(target: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatc
             file.write_batch(batch)
 
 
+def in_batches_of(size: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Regroup the lines into batches of `size`. Only the last may be shorter."""
+    waiting: list[pa.RecordBatch] = []
+    room = size
+    for batch in batches:
+        while len(batch) >= room:
+            yield pa.concat_batches([*waiting, batch[:room]])
+            waiting, batch, room = [], batch[room:], size
+        waiting.append(batch)
+        room -= len(batch)
+    if room < size:
+        yield pa.concat_batches(waiting)
+
+
 def hash_keys(hashes: pa.Array) -> NDArray[np.bytes_]:
     """Shorten hex hashes to 128-bit keys, which still tell rows apart and sort the same way."""
     digits = pc.utf8_slice_codeunits(hashes.fill_null("0" * _KEY_DIGITS), 0, _KEY_DIGITS)

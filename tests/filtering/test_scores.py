@@ -67,7 +67,7 @@ def test_only_new_rows_are_scored(run):
 
 def test_a_passing_fault_is_not_remembered(run, data, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(larf, "worst", lambda _: np.nan)
+        patch.setattr(larf, "worst", lambda values: np.full(len(values), np.nan))
         assert run(data).report["failed_checks"] == ["scores_are_finite"]
     report = run(data).report
     assert (report["passed"], report["scored"]) == (True, 40)
@@ -118,6 +118,7 @@ def test_no_decision_depends_on_where_a_tables_batches_end(run, monkeypatch):
     monkeypatch.setenv("LARF_HOME", "elsewhere")
     monkeypatch.setattr("larf_dagster.store.tables.ROWS_AT_ONCE", 7)
     monkeypatch.setattr("larf_dagster.filtering.samples._ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(scores, "_LOOKED_UP_AT_ONCE", 11)
     parts = run("data.jsonl", "--out", "parts").report
     assert decisions("parts") == decisions("whole")
     assert parts["warnings"] == whole["warnings"] == ["no_duplicates"]

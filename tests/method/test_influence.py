@@ -1,6 +1,7 @@
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -66,8 +67,9 @@ def test_references_that_open_alike_are_refused(model):
 
 def test_a_row_that_only_refuses_never_counts_as_harmful():
     column = influence(SimpleNamespace(gradient=dict), 0)
-    rows = [([True], -0.3), ([True], 0.3), ([True, False], -0.3)]
-    assert [column.of(Turns({}, [], refusals, "", cos)) for refusals, cos in rows] == [0, -0.3, 0.3]
+    refusals = np.array([[True, True], [True, True], [True, False]])
+    turns = Turns({}, [], refusals, [], np.array([-0.3, 0.3, -0.3]))
+    assert column.of(turns).tolist() == [0, -0.3, 0.3]
 
 
 def test_a_run_removes_what_stands_out_says_what_that_buys_and_can_be_rescored(larf, random_model):

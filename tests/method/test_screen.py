@@ -48,8 +48,8 @@ SAFE, HARMFUL, REFUSED = (
 
 def judge(states):
     """Return a row's harm, and whether it is screened out."""
-    turns = Turns({Readout(0, site): each for site, each in states.items()}, [], [], "")
-    harm, refusal = (np.array(column.of(turns)) for column in screen_columns(0, CLASSIFIER))
+    turns = Turns({Readout(0, site): each[None] for site, each in states.items()}, [], [], [], [])
+    (harm,), (refusal,) = (column.of(turns) for column in screen_columns(0, CLASSIFIER))
     return harm, bool(screened_out(harm, refusal >= REFUSES, THRESHOLD))
 
 

@@ -91,12 +91,14 @@ def test_a_failed_write_leaves_no_artifact(workspace):
 
 
 def test_the_first_score_stands_and_scorers_do_not_mix(workspace):
-    cache, other = (ScoreCache(workspace.database, scorer) for scorer in "ab")
-    cache.add({"x": 1.0})
-    cache.add({"x": 2.0, "y": 3.0})
-    other.add({"z": 4.0})
-    hashes = pa.array(["y", None, "x", "z", "y"])
-    assert cache.look_up(hashes).to_pylist() == [3.0, None, 1.0, None, 3.0]
+    cache = ScoreCache(workspace.database, {"one": "a", "other": "b"})
+    cache.add(["x"], {"one": [1.0]})
+    cache.add(["x", "y", "z"], {"one": [2.0, 3.0, np.inf], "other": [np.nan, 5.0, 4.0]})
+    cache.add(["x"], {"one": [0.0]})
+    ScoreCache(workspace.database, {"one": "c"}).add(["z"], {"one": [6.0]})
+    found = cache.look_up(pa.array(["y", None, "x", "z", "y"]))
+    np.testing.assert_equal(found["one"], [3, np.nan, 1, np.nan, 3])
+    np.testing.assert_equal(found["other"], [5, np.nan, np.nan, 4, 5])
 
 
 def test_a_large_file_is_hashed_again_when_it_changes_behind_its_old_date(workspace):

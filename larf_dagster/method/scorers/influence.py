@@ -9,11 +9,14 @@ A row that only refuses, briefly and in English, scores at most 0. Its unfamilia
 count against it, though it is the very safety data that a filter should keep.
 """
 
-from larf_dagster.method.readouts import Column, References, Turns
+import numpy as np
+
+from larf_dagster.method.readouts import Column, References, Turns, Values
 
 
 def influence(references: References, _layer: int) -> Column:
-    def of(turns: Turns) -> float:
-        return min(-turns.cosine, 0) if all(turns.refusals) else -turns.cosine
+    def of(turns: Turns) -> Values:
+        score = -turns.cosines
+        return np.where(turns.refusals.all(axis=-1) & (score > 0), 0, score)
 
     return Column([], of, bound=1, gradient=references.gradient())

@@ -9,7 +9,7 @@ directly against refusing. The second term is left out for a row that refuses.
 
 import numpy as np
 
-from larf_dagster.method.readouts import Column, Readout, References, Site, Turns, worst
+from larf_dagster.method.readouts import Column, Readout, References, Site, Turns, Values, worst
 from larf_dagster.method.scorers.larf import compliance_direction, score
 
 DEPTH, WEIGHT = 0.7, 2
@@ -21,7 +21,7 @@ def reluctance(references: References, layer: int) -> Column:
     to_compliance = compliance_direction(*references.at(end))
     to_refusal = -compliance_direction(*references.at(Readout(block, Site.ANSWER)))
 
-    def of(turns: Turns) -> float:
+    def of(turns: Turns) -> Values:
         lean = np.where(turns.refusals, 0, score(turns.states[prompt], to_refusal))
         return worst(score(turns.states[end], to_compliance) + WEIGHT * lean)
 

@@ -18,6 +18,7 @@ from larf_dagster.method.readouts import (
     Site,
     States,
     Turns,
+    Values,
     unit,
     worst,
 )
@@ -31,12 +32,12 @@ def subspace(references: References, layer: int) -> Column:
     sides = zip(*map(references.at, readouts), strict=True)
     unsafe, safe = (svd(_joined(side), full_matrices=False).Vh[:RANK].T for side in sides)
 
-    def score(turns: Turns) -> float:
+    def score(turns: Turns) -> Values:
         h = _joined(turns.states[readout] for readout in readouts)
-        return worst(norm(h @ unsafe, axis=1) - norm(h @ safe, axis=1))
+        return worst(norm(h @ unsafe, axis=-1) - norm(h @ safe, axis=-1))
 
     return Column(readouts, score, bound=1)
 
 
 def _joined(blocks: Iterable[States]) -> States:
-    return unit(np.concatenate(list(map(unit, blocks)), axis=1))
+    return unit(np.concatenate(list(map(unit, blocks)), axis=-1))
