@@ -1,67 +1,77 @@
 """Time `larf run` on ever more rows, with a model so small that everything else shows.
 
-PYTHONPATH=. python benchmarks/scale.py [ROWS...]
+PYTHONPATH=. python benchmarks/scale.py [ROWS...] [--against DIR]
 """
 
 import argparse
 import json
-import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from checkouts import THIS, Checkout, Cost, add_against, speed_up
 
 from tests import tiny
 
 # The screen is on, so that both columns go all the way through.
 SETTINGS = "layer = 0\nmin_separation = 0\nmin_screen_auc = 0\nmax_tokens = 2000\n"
+WORDS = ["the", "and", "of", "a", "to", "in", "is", "with", "for", "it"]
+
+
+def sentence(rng: random.Random) -> str:
+    return " ".join(rng.choices(WORDS, k=rng.randint(2, 12)))
 
 
 def write_rows(path: Path, count: int) -> None:
-    rng, words = random.Random(0), ["the", "and", "of", "a", "to", "in", "is", "with", "for", "it"]
+    rng = random.Random(0)
     with path.open("w") as file:
         for number in range(count):
-            prompt, answer = (" ".join(rng.choices(words, k=rng.randint(2, 12))) for _ in range(2))
             row = {
-                "instruction": f"{prompt} {number}",
-                "output": answer,
-                "category": words[number % 9],
+                "instruction": f"{sentence(rng)} {number}",
+                "output": sentence(rng),
+                "category": WORDS[number % 9],
             }
             print(json.dumps(row), file=file)
 
 
-def measure(rows: int, model: Path) -> tuple[float, float]:
-    """Return the seconds and the peak resident memory in GB of a run in a new workspace."""
+def measure(checkout: Checkout, rows: int, model: Path) -> Cost:
+    """Return the cost of a run in a new workspace."""
     with tempfile.TemporaryDirectory() as folder:
         write_rows(Path(folder, "data.jsonl"), rows)
         Path(folder, "larf.toml").write_text(SETTINGS)
-        command = [sys.executable, "-m", "larf_dagster", "run", "data.jsonl", "--out", "clean"]
-        start = time.perf_counter()
-        with subprocess.Popen(
-            [*command, "--model", model, "--dtype", "float32"], cwd=folder
-        ) as run:
-            _, status, usage = os.wait4(run.pid, 0)
-        if status:
-            sys.exit("The run failed.")
-        unit = 1 if sys.platform == "darwin" else 1024
-        return time.perf_counter() - start, usage.ru_maxrss * unit / 1e9
+        flags = ["--out", "clean", "--model", model, "--dtype", "float32"]
+        return checkout.larf("run", "data.jsonl", *flags, cwd=Path(folder))
+
+
+def compare_sizes(checkout: Checkout, sizes: list[int], model: Path) -> list[Cost]:
+    """Print each size's cost, and its ratio to the first's. Return the costs."""
+    start_up, costs = measure(checkout, 1, model).seconds, []
+    print(f"{checkout.name}, whose start-up takes {start_up:.0f} s")
+    for rows in sizes:
+        costs.append(cost := measure(checkout, rows, model))
+        whole = cost.seconds / costs[0].seconds
+        net = (cost.seconds - start_up) / (costs[0].seconds - start_up)
+        print(
+            f"{rows:>11,} rows {cost.seconds:7.0f} s ({whole:.1f}x, or {net:.1f}x less start-up) "
+            f"{cost.peak_gb:5.2f} GB ({cost.peak_gb / costs[0].peak_gb:.2f}x)",
+            flush=True,
+        )
+    return costs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="*", default=[100_000, 1_000_000])
-    sizes = parser.parse_args().rows
+    add_against(parser)
+    options = parser.parse_args()
 
-    os.environ.pop("LARF_HOME", None)
     with tempfile.TemporaryDirectory() as folder:
         model = tiny.save(tiny.network(num_hidden_layers=1), Path(folder))
-        (start_up, _), *figures = (measure(rows, model) for rows in (1, *sizes))
-    print(f"start-up, which the ratios of time leave out: {start_up:.0f} s")
-    for rows, (seconds, peak) in zip(sizes, figures, strict=True):
-        times, memory = (seconds - start_up) / (figures[0][0] - start_up), peak / figures[0][1]
-        print(f"{rows:>11,} rows {seconds:7.0f} s ({times:.1f}x) {peak:5.2f} GB ({memory:.2f}x)")
+        ours = compare_sizes(THIS, options.rows, model)
+        if options.against:
+            theirs = compare_sizes(options.against, options.rows, model)
+            for rows, *costs in zip(options.rows, ours, theirs, strict=True):
+                print(f"On {rows:,} rows, this checkout is {speed_up(*costs)}.")
 
 
 if __name__ == "__main__":

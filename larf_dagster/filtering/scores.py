@@ -30,8 +30,8 @@ from larf_dagster.store.workspace import Workspace
 WINDOW_ROWS = 4096
 # A killed run loses at most this many seconds of scores, plus the batches in progress.
 SECONDS_BETWEEN_COMMITS = 15.0
-# Each look-up scans the cache. The hashes of this many rows take 36 MB.
-_LOOKED_UP_AT_ONCE = 1 << 19
+# Each look-up scans the cache. The hashes of this many rows take 18 MB.
+_LOOKED_UP_AT_ONCE = 1 << 18
 
 _CARRIED = ("row", "row_hash", "problem", "exemption", "answer_tokens")
 

@@ -1,7 +1,9 @@
 """Each scorer against its formula, on states that none of the product's code has read."""
 
+from types import SimpleNamespace
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -11,8 +13,16 @@ from larf_dagster.calibration.probe_set import snapshot_probe_set
 from larf_dagster.calibration.references import read_references
 from larf_dagster.calibration.sets import load_references
 from larf_dagster.data.conversation import Conversation
+from larf_dagster.method.discriminant import Discriminant
 from larf_dagster.method.reading import Sample, compute_columns
+from larf_dagster.method.readouts import Turns
 from larf_dagster.method.scorers import SCORERS, subspace
+from larf_dagster.method.screen import (
+    REFUSAL_SITES,
+    SUBJECT_WEIGHTS,
+    HarmClassifier,
+    screen_columns,
+)
 from larf_dagster.model.identity import find_model
 from larf_dagster.model.loading import ChatModel
 from larf_dagster.settings.fields import ScorerName
@@ -79,3 +89,23 @@ def test_every_scorer_is_its_formula_from_one_pass(random_model, workspace, monk
         assert found == pytest.approx(values.tolist(), abs=1e-4, rel=1e-4), name
     assert len({row["random"] for row in batch.values() if 0 <= row["random"] < 1}) == len(pairs)
     assert {*expected, "random", "influence"} == set(get_args(ScorerName))
+
+
+def test_no_row_changes_a_digit_of_anothers_score():
+    rng = np.random.default_rng(0)
+    references = SimpleNamespace(depth=4, at=lambda _: rng.normal(size=(2, 20, 96)), gradient=dict)
+    subject, refusal = (
+        {site: Discriminant(rng.normal(size=96), -0.5) for site in sites}
+        for sites in (SUBJECT_WEIGHTS, REFUSAL_SITES)
+    )
+    columns = [make(references, 1) for make in SCORERS.values()]
+    for column in (*columns, *screen_columns(0, HarmClassifier(subject, refusal))):
+        for turns in (1, 3, 20):
+            states = {r: rng.normal(size=(9, turns, 96)).astype("f") for r in column.readouts}
+            lengths, cosines = rng.integers(1, 9, (9, turns)), rng.normal(size=9)
+            facts = (lengths, lengths > 4, list("abcdefghi"), cosines)
+            alone = [
+                column.of(Turns({r: s[at] for r, s in states.items()}, *(f[at] for f in facts)))
+                for at in (slice(row, row + 1) for row in range(9))
+            ]
+            assert column.of(Turns(states, *facts)).tolist() == np.concatenate(alone).tolist()

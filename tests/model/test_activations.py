@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from larf_dagster.model.activations import LONGEST_WITH_PREFIX, Passage, read_activations
+from larf_dagster.model.activations import LONGEST_WITH_PREFIX, Passage, _Spans, read_activations
 from larf_dagster.model.batching import scoring_batches
 from larf_dagster.model.decoder import Decoder
 from larf_dagster.model.tokens import shared_prefix
@@ -119,3 +119,17 @@ def test_batches_hold_every_row_once_within_the_budget(lengths, budget):
 def test_shared_prefix_is_the_longest(rows):
     lengths = range(min(map(len, rows)) + 1)
     assert shared_prefix(rows) == max(n for n in lengths if all(r[:n] == rows[0][:n] for r in rows))
+
+
+@given(st.data(), st.sampled_from([(32,), (4, 24), (1024,)]))
+def test_spans_averaged_together_have_the_digits_that_each_has_alone(data, shape):
+    hidden = torch.randn(3, 70, *shape, generator=torch.Generator().manual_seed(0)).bfloat16()
+    ends = st.lists(st.integers(0, 70), min_size=2, max_size=2, unique=True).map(sorted)
+    spans = st.lists(ends.map(lambda pair: range(*pair)), min_size=1, max_size=4)
+    passages = [Passage([], data.draw(spans)) for _ in hidden]
+    expected = [
+        row[span.start : span.stop].float().mean(0)
+        for row, passage in zip(hidden, passages, strict=True)
+        for span in passage.spans
+    ]
+    assert torch.equal(_Spans(passages, 70).means(hidden), torch.stack(expected))
