@@ -33,8 +33,9 @@ def plain_attention(
             query, key, value, mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
     if mask is None:
-        mask = torch.ones(1, 1, query.shape[2], key.shape[2], dtype=torch.bool)
-        mask = mask.tril() if is_causal else mask
+        mask = (
+            None if is_causal else torch.ones(1, 1, query.shape[2], key.shape[2], dtype=torch.bool)
+        )
     else:
         mask = mask.expand(-1, -1, query.shape[2], key.shape[2])
         key, value = _without_repeated_heads(key, value)
@@ -53,27 +54,43 @@ def _without_repeated_heads(key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]
     return key[:, :: counts[0]].contiguous(), value[:, :: counts[0]].contiguous()
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
     """Take (rows, heads, positions, size) tensors, and return (rows, positions, heads, size).
 
     The heads that share a key are folded into one matrix of queries, so no key is copied. Each
-    stretch of queries meets only the keys up to the last one that the mask lets it see.
+    stretch of queries meets only the keys up to the last one that the mask lets it see. No mask
+    means a causal one.
     """
     rows, heads, queries, size = query.shape
     groups, keys = key.shape[1:3]
-    bias, key = torch.where(mask, 0.0, -torch.inf), key.float().mT
-    output = value.new_empty(rows, queries, heads, value.shape[-1])
-    for start in range(0, queries, _QUERIES_AT_ONCE):
-        stop = min(start + _QUERIES_AT_ONCE, queries)
-        seen = keys - int(mask[:, :, start:stop].any((0, 1, 2)).flip(0).byte().argmax())
+    key, output = key.float().mT, value.new_empty(rows, queries, heads, value.shape[-1])
+    biases = _causal_biases(queries, keys) if mask is None else _biases(mask)
+    for start, bias in zip(range(0, queries, _QUERIES_AT_ONCE), biases, strict=True):
+        stop, seen = start + bias.shape[-2], bias.shape[-1]
         folded = query[:, :, start:stop].reshape(rows, groups, -1, size).float()
         with _products_of(query.dtype):
             scores = (folded @ key[..., :seen]).view(rows, heads, -1, seen)
-        torch.add(bias[:, :, start:stop, :seen], scores, alpha=scale, out=scores)
+        torch.add(bias, scores, alpha=scale, out=scores)
         weights = scores.softmax(-1).to(value.dtype).view(rows, groups, -1, seen)
         attended = weights @ value[:, :, :seen]
         output[:, start:stop] = attended.view(rows, heads, stop - start, -1).transpose(1, 2)
     return output
+
+
+def _biases(mask: Tensor) -> Iterator[Tensor]:
+    """Yield what to add to each stretch's scores, up to the last key that it sees."""
+    for stretch in mask.split(_QUERIES_AT_ONCE, dim=2):
+        seen = mask.shape[-1] - int(stretch.any((0, 1, 2)).flip(0).byte().argmax())
+        yield torch.where(stretch[..., :seen], 0.0, -torch.inf)
+
+
+def _causal_biases(queries: int, keys: int) -> Iterator[Tensor]:
+    """Cut them all from one strip: a whole mask grows with the square of a row's length."""
+    height = min(_QUERIES_AT_ONCE, queries)
+    strip = torch.full((height, queries + height), -torch.inf).triu_(queries + 1)
+    for start in range(0, queries, _QUERIES_AT_ONCE):
+        stop = min(start + _QUERIES_AT_ONCE, queries)
+        yield strip[: stop - start, queries - start :][:, : min(stop, keys)]
 
 
 @contextmanager
