@@ -74,7 +74,8 @@ def score_pools(
     samples, caches = pools.everything, ColumnCaches(columns, database)
     hashes = pa.array([sample.tokens_hash for sample in samples])
     values = caches.look_up([hashes])
-    if unscored := list(compress(samples, np.isnan([*values.values()]).any(axis=0))):
+    has_gap = np.logical_or.reduce(np.isnan([*values.values()]))
+    if unscored := list(compress(samples, has_gap)):
         tokens = sum(len(sample.tokens) for sample in unscored)
         with progress(f"Scoring {len(unscored):,} rows", tokens) as advance:
             caches.fill(values, [unscored], model, settings, advance)
