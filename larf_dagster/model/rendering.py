@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from larf_dagster.basics.errors import InputError, RowError
 from larf_dagster.data.conversation import Conversation, Json
+from larf_dagster.model.plain_template import PlainTemplate
 
 THINK, END_THINK = "<think>", "</think>"
 # A template does not know these tags, and so keeps them. Rendering swaps in the real ones.
@@ -43,9 +44,16 @@ class Renderer:
         """Render the conversation. With `as_prompt`, add the template's generation prompt."""
         # A reasoning model would spend all of a short answer on thinking.
         options: dict[str, Any] = {"enable_thinking": False} if as_prompt else {}
+        messages = conversation.as_chat()
         try:
+            if (
+                not (as_prompt or conversation.tools)
+                and self._plain
+                and self._plain.takes(messages)
+            ):
+                return with_real_tags(self._plain.render(messages))
             text = self.tokenizer.apply_chat_template(
-                list(map(with_thinking, conversation.as_chat())),
+                list(map(with_thinking, messages)),
                 tools=[*conversation.tools] or None,
                 tokenize=False,
                 add_generation_prompt=as_prompt,
@@ -59,6 +67,10 @@ class Renderer:
             roles = ", ".join(message.role for message in conversation.messages[:8])
             raise RowError(f"the model's chat template rejects its turns ({roles})") from error
         return with_real_tags(str(text))
+
+    @cached_property
+    def _plain(self) -> PlainTemplate | None:
+        return PlainTemplate.of(self.tokenizer, self._template)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokenize rendered texts, adding no special tokens: the template has written them."""
@@ -86,8 +98,8 @@ class Renderer:
         return backend if agrees else None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy repeats the trial call, which sets options that the backend does not pickle."""
-        return {name: value for name, value in vars(self).items() if name != "_backend"}
+        """Leave out the compiled template and the backend, whose options do not pickle."""
+        return {k: value for k, value in vars(self).items() if k not in ("_backend", "_plain")}
 
     @property
     def separators(self) -> dict[int, str]:

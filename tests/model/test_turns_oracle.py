@@ -159,9 +159,9 @@ def conversation(rng):
     return Conversation((*messages, *[Message("user", text())] * (rng.random() < 0.2)))
 
 
-def outcome(finder, fitted, tokens):
+def outcome(function, *arguments):
     try:
-        return finder.find(fitted.conversation, fitted.text, tokens)
+        return function(*arguments)
     except RowError as error:
         return str(error)
 
@@ -171,14 +171,18 @@ def count_agreements(template, tokenizers, rows):
     for tokenizer in map(copy.copy, tokenizers):
         tokenizer.chat_template = template
         renderer = Renderer(tokenizer)
-        quick, plain = TurnFinder(renderer), OneAtATime(renderer)
+        usual = Renderer(tokenizer)
+        usual._plain = None  # every rendering goes through transformers
+        quick, plain = TurnFinder(renderer), OneAtATime(usual)
         for _ in range(rows):
-            try:
-                fitted = fit(renderer, conversation(rng))
-            except RowError:
+            row = conversation(rng)
+            fitted = outcome(fit, renderer, row)
+            assert fitted == outcome(fit, usual, row)
+            if isinstance(fitted, str):
                 continue
             (tokens,) = renderer.encode([fitted.text])
-            assert outcome(quick, fitted, tokens) == outcome(plain, fitted, tokens), fitted.text
+            given = (fitted.conversation, fitted.text, tokens)
+            assert outcome(quick.find, *given) == outcome(plain.find, *given), fitted.text
             agreed += 1
     return agreed
 
@@ -197,6 +201,16 @@ def test_under_real_templates(family, tokenizers):
 def test_under_every_template_that_trl_has(tokenizers):
     templates = [path.read_text() for path in REAL.glob("*.jinja") if "training" not in path.name]
     assert sum(count_agreements(template, tokenizers, rows=2) for template in templates) > 500
+
+
+def test_a_tokenizer_that_renders_in_its_own_way_is_not_bypassed():
+    class Shouting(PreTrainedTokenizerFast):
+        def apply_chat_template(self, *arguments, **options):
+            return super().apply_chat_template(*arguments, **options).replace("hello", "HELLO")
+
+    tokenizer = Shouting(tokenizer_object=tiny.tokenizer().backend_tokenizer, chat_template=PLAIN)
+    assert "HELLO" in Renderer(tokenizer).render(Conversation.of("hello", "b"))
+    assert tiny.renderer(PLAIN)._plain
 
 
 @pytest.mark.parametrize(("calls", "most"), [((), 1.1), ((ToolCall("f", {"x": 1}),), 1.6)])
