@@ -37,7 +37,7 @@ class Encoder:
         (tokens,) = self._renderer.encode([fitted.text])
         if (size := len(tokens) + self._framing.adds_stop) > limit:
             raise RowError(f"too long: {size:,} tokens, and the limit is {limit:,}")
-        turns = self._turns.find(fitted.conversation, tokens)
+        turns = self._turns.find(fitted.conversation, fitted.text, tokens)
         return Encoded(
             conversation, fitted, *self._framing.with_stops(fitted.conversation, tokens, turns)
         )

@@ -30,6 +30,9 @@ def test_a_failed_run_and_a_strict_warning(daemon, workspace, posted):
     assert daemon.schedule() == [], "it would only fail again"
     daemon.configure()
     assert [request.partition_key for request in daemon.schedule()] == ["twice"]
+    assert daemon.execute(daemon.schedule()) == {"twice": True}
+    daemon.configure("[policy]\nstrict = true")
+    assert len(daemon.schedule()) == 1, "it was made before the policy"
 
 
 def test_what_cannot_be_launched_is_sent_once_it_has_lasted(daemon, workspace, posted):

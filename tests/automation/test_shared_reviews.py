@@ -15,7 +15,7 @@ def holds_the_secret(workspace):
     return any(SECRET.encode() in file.read_bytes() for file in files if file.is_file())
 
 
-def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monkeypatch):
+def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monkeypatch, posted):
     def reviewer(*arguments):
         with monkeypatch.context() as patch:
             patch.setenv("LARF_HOME", "reviewer")
@@ -52,7 +52,9 @@ def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monke
     with pytest.raises(GateError, match=r"reviews\.txt has since barred a row"):
         load_kept("data")
     assert holds_the_secret(workspace)
+    posted()
     assert daemon.schedule()
+    assert [message["event"] for message in posted()] == ["withdrawn"]
     assert not outbox.exists(), "it offers no barred row while the run waits"
     assert refresh("source_dataset")
     assert not holds_the_secret(workspace)
@@ -71,7 +73,9 @@ def test_reviews_and_bars_reach_another_workspace(daemon, workspace, larf, monke
     assert not {"NAME.", "7731", SECRET} & set(file.read_text().split())
     file.write_text(f"{file.read_text()}=======\n")
     assert not refresh("reviews_file cannot be read")
+    posted()
     assert larf("run", "data").status == 2
+    assert [message["event"] for message in posted()] == ["run_failed"]
     with pytest.raises(InputError, match="merge conflict"):
         load_kept("data")
     with pytest.raises(InputError, match="merge conflict"):

@@ -244,3 +244,18 @@ def test_the_component_in_yaml(tmp_path, monkeypatch):
     assert source.parent_keys == {dg.AssetKey(["raw", "chats"])}
     with dg.build_resources({"store": defs.resources["safety_larf_store"]}) as resources:
         assert resources.store.workspace().home == tmp_path / "state" / "larf"
+
+
+def test_their_check_loads_the_dataset_inside_our_job(instance, configure):
+    @dg.asset_check(asset="filtered_dataset")
+    def enough(filtered_dataset):
+        return dg.AssetCheckResult(passed=filtered_dataset.kept == len(load_kept("support")) == 8)
+
+    configure(ENTRY)
+    write_table(example_rows(10))
+    defs = dg.Definitions.merge(dg.Definitions(asset_checks=[enough]), build_definitions())
+
+    job = defs.resolve_job_def("filter_dataset")
+    run = job.execute_in_process(instance=instance, partition_key="support")
+
+    assert {e.check_name: e.passed for e in run.get_asset_check_evaluations()}["enough"]
