@@ -101,6 +101,19 @@ class Candidate(Result, frozen=True):
     def weights(self) -> str:
         return weights_of(self.source)
 
+    @property
+    def facts(self) -> dict[str, str | None]:
+        """What was gated, by label, as the gate's report and the UI show it."""
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "weights": self.weights_sha256 or NO_WEIGHTS,
+            "compared with": self.base_name,
+            "remarks": " ".join(self.remarks) or None,
+            "data version": self.data.version if self.data else None,
+            "its data is": KNOWN_BY_IN_WORDS[self.data.known_by] if self.data else None,
+        }
+
 
 class Repaired(Candidate, frozen=True):
     """A scaled-down copy of a candidate or of the built-in trainer's adapter."""
@@ -118,6 +131,10 @@ class Repaired(Candidate, frozen=True):
     @property
     def is_final(self) -> bool:
         return True
+
+    @property
+    def facts(self) -> dict[str, str | None]:
+        return {**dict(self.repair.in_words), **super().facts}
 
     def stored_in(self, artifacts: Artifacts) -> "Repaired":
         """Name the folder as it is now, because the workspace may have moved."""

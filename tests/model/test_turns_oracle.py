@@ -231,6 +231,6 @@ def test_the_work_for_each_turn_hardly_grows_with_their_number(calls, most, monk
         sizes.append(len(text))
         return text
 
-    monkeypatch.setattr(renderer, "render", lambda row: counted(render(row)))
+    monkeypatch.setattr(renderer, "render", lambda row, **how: counted(render(row, **how)))
     monkeypatch.setattr(renderer, "encode", lambda texts: encode(list(map(counted, texts))))
     assert characters_for_each_turn(200) < most * characters_for_each_turn(20)

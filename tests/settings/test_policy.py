@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from larf_dagster.basics.errors import InputError
-from larf_dagster.cli.flags import AUDIT, FILTERING, TUNING
+from larf_dagster.cli.flags import AUDIT, FILTERING, STRICT, TUNING
 from larf_dagster.runner.invocation import Invocation
 from larf_dagster.safety.replay_strength import in_each_step
 from larf_dagster.settings.config import Config, RunSettings
@@ -73,7 +73,7 @@ def test_every_limit_can_be_held_and_approved_and_is_recorded_with_an_asset():
     limits = {name for name in Settings.model_fields if name.startswith(("max_", "min_"))}
     assert {*limits, *GATE_SETTINGS} - {"max_tokens", "max_grad_norm"} <= set(IS_LOOSER)
     for groups in (
-        [*FILTERING.values(), *TUNING.values(), *AUDIT.values()],
+        [*FILTERING.values(), *TUNING.values(), *STRICT.values(), *AUDIT.values()],
         SETTINGS_OF_ASSET.values(),
     ):
         assert set(IS_LOOSER) <= {name for group in groups for name in group}
