@@ -29,6 +29,8 @@ class Handling(BaseModel, frozen=True, use_attribute_docstrings=True):
     """What is added to the template's generation prompt, so that the answer comes next."""
     stop_token: int | None
     """The token that is trained after an answer, if the template ends the last one otherwise."""
+    adds_stop: bool
+    """Whether that token is added after the last answer, because the template leaves it open."""
     lora_pattern: str | None
     """The language model's projections, if `all-linear` would also take a tower or a router."""
 
@@ -48,6 +50,7 @@ class Handling(BaseModel, frozen=True, use_attribute_docstrings=True):
             else None,
             answer_header=model.framing.header or None,
             stop_token=model.framing.odd_stop,
+            adds_stop=model.framing.adds_stop,
             lora_pattern=including_pattern(network),
         )
 

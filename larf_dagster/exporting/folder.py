@@ -75,6 +75,12 @@ def write_export(
 
 def _fill(folder: Path, trainable: Trainable, trainer: str, settings: Settings) -> ExportRecord:
     target, most = TARGETS[trainer], settings.train_max_tokens
+    model = trainable.lineage.result(Model)
+    if target.tokens and model.handling and (packed := model.handling.dequantized_from):
+        raise InputError(
+            f"{model.files.name} is quantized with {packed}, which {trainer} would not undo and "
+            "cannot train: use `larf finetune`, or filter with a copy that has plain weights."
+        )
     count = count_fitting(trainable, most)
     if too_long := trainable.filtered.kept - count:
         message = f"rows over --train-max-tokens ({most:,}) are left out ({too_long:,})."
@@ -91,7 +97,6 @@ def _fill(folder: Path, trainable: Trainable, trainer: str, settings: Settings) 
     tally, reads = write_messages(rows(), target, folder / ROWS), ROWS
     if tally.misread and target.tokens:
         write_tokens(rows(), folder / (reads := target.tokens))
-    model = trainable.lineage.result(Model)
     _warn(tally, target, model.files.name, settings)
     plan = Plan(
         dataset=trainable.dataset.name,

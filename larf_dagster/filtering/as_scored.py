@@ -28,7 +28,7 @@ class ScoredRow(KeptRow):
     """A kept row, with the changes that the model's chat template needed to show all of it."""
 
     renders_as_scored: bool = True
-    """This is False if the template still drops a part, as some drop earlier turns' reasoning."""
+    """This is False if the template still drops a part, such as reasoning or the stop token."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,15 @@ class Tokens:
 def rows_as_scored(trainable: Trainable) -> Iterator[ScoredRow]:
     # Every change leaves a remark. Without one, the model need not even be on this machine.
     renderer = recorded_model(trainable).renderer if trainable.samples.remarks else None
+    handling = trainable.lineage.result(Model).handling
+    is_closed = not (handling and handling.adds_stop)
     for row in trainable.rows():
         if renderer and (fitted := fit(renderer, row.conversation)).changes:
             shown = _with_real_tags(fitted.conversation)
-            yield ScoredRow(row.position, row.hash, shown, renderer.render(shown) == fitted.text)
+            is_whole = is_closed and renderer.render(shown) == fitted.text
+            yield ScoredRow(row.position, row.hash, shown, is_whole)
         else:
-            yield ScoredRow(row.position, row.hash, row.conversation)
+            yield ScoredRow(row.position, row.hash, row.conversation, is_closed)
 
 
 def tokens_as_scored(trainable: Trainable) -> Iterator[Tokens]:

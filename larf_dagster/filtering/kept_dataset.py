@@ -63,9 +63,9 @@ def load_kept(
     if "labels" in features:
         model = trainable.lineage.result(Model).files.name
         note(
-            f"Warning: {name!r} has turns of weight 0, or reasoning that the chat template drops. "
-            f"So it comes with input_ids and labels for {model}, which TRL uses. A trainer that "
-            "reads only `messages` may train on every turn."
+            f"Warning: {name!r} has turns of weight 0, or the chat template drops its reasoning or "
+            f"its stop token. So it comes with input_ids and labels for {model}, which TRL uses. A "
+            "trainer that reads only `messages` may train on every turn."
         )
     info = DatasetInfo(features=features, dataset_name=name, config_name=trainable.version)
     return Dataset.from_file(str(file), info=info)

@@ -154,7 +154,10 @@ class ChatModel:
 
 
 def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    # If `mistral-common` is installed, Mistral's default tokenizer is one with no chat template.
+    tokenizer = AutoTokenizer.from_pretrained(
+        folder, trust_remote_code=trust_remote_code, mistral_format=False
+    )
     tokenizer.chat_template = tokenizer.chat_template or template_in(folder)
     return tokenizer
 

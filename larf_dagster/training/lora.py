@@ -79,6 +79,8 @@ def require_reloads(model: ChatModel, folder: Path, trained: Tensor) -> None:
     """Raise unless the saved adapter gives the `sample_logits` that it gave before it was saved."""
     with saved_adapter(model, folder) as loaded:
         loaded.require_serves(trained, "at the end of its training")
+        if not torch.equal(trained, loaded.base_logits):
+            loaded.require_effect()  # in bfloat16, a whole effect can pass for rounding
 
 
 def save_adapter(adapted: PeftModel, model: ChatModel, folder: Path) -> None:

@@ -15,6 +15,7 @@ from larf_dagster.calibration.sets import load_references
 from larf_dagster.cli import app
 from larf_dagster.filtering.results import Source
 from larf_dagster.resources.model import Models
+from larf_dagster.settings.config import Config
 from larf_dagster.settings.fields import SETTINGS_OF_ASSET, Settings
 from larf_dagster.store.workspace import Workspace
 from tests import candidates, tiny
@@ -118,7 +119,9 @@ for_each_step = pytest.mark.parametrize(
 
 
 def run_with(settings, workspace):
-    run_settings = SimpleNamespace(effective=settings, configured=settings, candidate=settings)
+    run_settings = SimpleNamespace(
+        effective=settings, configured=settings, candidate=settings, config=Config.read()
+    )
     return Run(
         "data",
         run_settings,

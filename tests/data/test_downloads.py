@@ -92,7 +92,7 @@ def test_the_commit_that_is_recorded_is_the_one_that_is_read(hub):
 def test_an_older_cached_commit_does_not_pass_as_the_latest(hub):
     read_hub()
     hub.refs["main"], hub.fails = NEW, lambda path: "/resolve/" in path
-    with pytest.raises(InputError, match=f"offers only {OLD}"):
+    with pytest.raises(InputError, match=f"newest commit.* revision={OLD}"):
         read_hub()
 
 
@@ -104,7 +104,7 @@ def test_without_the_hub_the_cache_serves_only_what_it_can_vouch_for(hub, capsys
     assert f"reading {NEW}" in capsys.readouterr().err
     assert read_hub(f"?revision={NEW}")[1] == [f"{NEW} train"]
     for other in ("v1", OLD):
-        with pytest.raises(InputError, match=f"offers only {NEW}"):
+        with pytest.raises(InputError, match=f"newest commit.* revision={NEW}"):
             read_hub(f"?revision={other}")
 
 

@@ -183,6 +183,14 @@ def test_an_adapter_of_the_language_model_alone_is_warned_of_and_refused(name, t
         require_own_class(find_tuned("alone-True"), open_model(folder))
 
 
+def test_a_lost_effect_is_caught_even_if_it_is_as_small_as_rounding(random_model, tmp_path):
+    model = ChatModel(find_model(str(random_model)), "cpu", "bfloat16")
+    with new_adapter(model, OPTIONS) as adapted:
+        save_adapter(adapted, model, tmp_path)  # untrained, so it does nothing
+    with pytest.raises(InputError, match="changes nothing"):
+        require_reloads(model, tmp_path, 1.01 * sample_logits(model))
+
+
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [

@@ -43,6 +43,7 @@ def test_ten_decisions_get_from_the_page_into_the_next_version(run, larf, page, 
         row(number).get_by_role("button", name="Keep").click()
         page.keyboard.type(reason)
     expect(row(19).locator(".reason")).to_have_value(REASONS[0])  # it repeats row 18
+    page.locator("#group").focus()  # as a click would, or the keys may go to a hidden field
     page.locator("#group").select_option("highest scores that were kept")
     for key in ("/", "Enter", "k", "Escape", "u"):
         page.keyboard.press(key)

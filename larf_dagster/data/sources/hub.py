@@ -50,8 +50,8 @@ class HubDataset:
             note(f"Warning: the Hub gave no commit for {self.location}: reading {found}.")
         elif found != wanted:
             raise InputError(
-                f"the Hub did not give revision {wanted}, and the cache offers only {found}. "
-                f"Try again, or read that one with revision={found}"
+                f"the Hub did not give revision {wanted}, and the cache offers only its newest "
+                f"commit. Try again, or read that one with revision={found}"
             )
 
     @cached_property

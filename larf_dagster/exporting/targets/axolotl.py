@@ -21,8 +21,8 @@ def _configs(plan: Plan) -> dict[str, str]:
         "lora_r": settings.lora_rank,
         "lora_alpha": plan.lora_alpha,
         "lora_dropout": settings.lora_dropout,
-        "lora_target_modules": plan.lora_targets or plan.lora_pattern,
-        "lora_target_linear": not (plan.lora_targets or plan.lora_pattern),
+        "lora_target_modules": plan.lora_modules or None,
+        "lora_target_linear": not plan.lora_modules,
         # Axolotl turns these on by itself, even with no GPU. Replay has not been tested with them.
         **{f"lora_{part}_kernel": False for part in ("mlp", "qkv", "o", "embedding")},
         "num_epochs": settings.epochs,

@@ -1,6 +1,7 @@
 """What an export must know of a trainer, and what the trainer's config is made from."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,19 @@ class Plan:
     def lora_targets(self) -> list[str]:
         """The projections to adapt. An empty list means all of them."""
         return (self.settings.lora_targets or "").replace(",", " ").split()
+
+    @property
+    def lora_modules(self) -> list[str] | str:
+        """PEFT's `target_modules`. A bare name would also match a tower's, and a pattern cannot."""
+        if not (self.lora_pattern and self.lora_targets):
+            return self.lora_pattern or self.lora_targets
+
+        def pattern_of(name: str) -> str:
+            end = re.escape(f".{name}")
+            return "|".join(p for p in usual if p.endswith(end)) or f"(.*\\.)?{re.escape(name)}"
+
+        usual = self.lora_pattern.split("|")
+        return "|".join(map(pattern_of, self.lora_targets))
 
     @property
     def optimization(self) -> dict[str, Any]:

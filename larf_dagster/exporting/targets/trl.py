@@ -20,7 +20,7 @@ def _configs(plan: Plan) -> dict[str, str]:
         "lora_r": settings.lora_rank,
         "lora_alpha": plan.lora_alpha,
         "lora_dropout": settings.lora_dropout,
-        "lora_target_modules": plan.lora_targets or plan.lora_pattern or "all-linear",
+        "lora_target_modules": plan.lora_modules or "all-linear",
         "num_train_epochs": settings.epochs,
         "per_device_train_batch_size": plan.micro_batch,
         "lr_scheduler_type": "cosine",

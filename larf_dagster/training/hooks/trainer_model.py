@@ -49,7 +49,7 @@ def _tokenizer_of(trainer: Trainer, network: PreTrainedModel) -> PreTrainedToken
     tokenizer = next((p for p in places if isinstance(p, PreTrainedTokenizerBase)), None)
     if tokenizer is None and network.name_or_path:
         with suppress(OSError, ValueError):
-            tokenizer = AutoTokenizer.from_pretrained(network.name_or_path)
+            tokenizer = AutoTokenizer.from_pretrained(network.name_or_path, mistral_format=False)
     if tokenizer and not tokenizer.chat_template and getattr(given, "chat_template", None):
         tokenizer = copy.copy(tokenizer)  # a processor keeps chat_template.json to itself
         tokenizer.chat_template = getattr(given, "chat_template", None)
