@@ -19,7 +19,7 @@ from larf_dagster.calibration.results import (
 )
 from larf_dagster.filtering.results import Changes, Filtered, Samples, Scores, Source
 from larf_dagster.filtering.versions import passed_versions
-from larf_dagster.gating.candidate import KNOWN_BY_IN_WORDS, NO_WEIGHTS, Candidate, Repaired
+from larf_dagster.gating.candidate import Candidate, Repaired
 from larf_dagster.gating.findings import NOT_SHOWN
 from larf_dagster.gating.results import BaseEvaluation, Evaluation, EvaluationSet, Release
 from larf_dagster.publishing.score_meanings import meaning_of_score
@@ -262,19 +262,16 @@ def _(_release: Release, made: Materialization, run: Run) -> Facts:
 
 @facts_of.register
 def _(candidate: Candidate, _made: Materialization, _run: Run) -> Facts:
-    data, repair = candidate.data, candidate.repair if isinstance(candidate, Repaired) else None
-    kept = repair.gain_kept if repair else None
+    return {**candidate.facts}
+
+
+@facts_of.register
+def _(repaired: Repaired, _made: Materialization, _run: Run) -> Facts:
+    kept = repaired.repair.gain_kept
     return {
-        **dict(repair.in_words if repair else ()),
-        "scale": repair.scale if repair else None,
+        **repaired.facts,
+        "scale": repaired.repair.scale,
         "gain left (%)": None if kept is None else _percent(kept),
-        "kind": candidate.kind,
-        "name": candidate.name,
-        "weights": candidate.weights_sha256 or NO_WEIGHTS,
-        "compared with": candidate.base_name,
-        "remarks": " ".join(candidate.remarks) or None,
-        "data version": data.version if data else None,
-        "its data is": KNOWN_BY_IN_WORDS[data.known_by] if data else None,
     }
 
 

@@ -118,7 +118,9 @@ def _materialize(
         yield dg.MaterializeResult(data_version=version, metadata=metadata, check_results=results)
     else:
         yield from results
-    log_failures(verdicts, step.name, context, resource)
+    own = {check.name for check in step.suite.checks}
+    foreseen = [verdict for verdict in made.verdicts if verdict.check not in own]  # by `strict`
+    log_failures([*verdicts, *foreseen], step.name, context, resource)
 
 
 def _execute(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 
 import dagster as dg
 
@@ -23,7 +24,15 @@ def process_tag(run_id: str) -> dict[str, str]:
     return {PROCESS_TAG: f"{run_id} {this_process()}"}
 
 
-class DatasetResource(dg.ConfigurableResource[str | InputError]):
+@dataclass(frozen=True)
+class RunDataset:
+    key: str
+    """The dataset's partition key, which is `SCAN_PARTITION` if the run has none."""
+    config: Config
+    """larf.toml as the run found it, so that a later edit changes nothing in the run."""
+
+
+class DatasetResource(dg.ConfigurableResource[RunDataset | InputError]):
     """Locks the run's dataset, so that an older version cannot replace a newer in the outbox."""
 
     store: dg.ResourceDependency[StoreResource]
@@ -31,27 +40,27 @@ class DatasetResource(dg.ConfigurableResource[str | InputError]):
     is_own_run: dg.ResourceDependency[Callable[[dg.DagsterRun], bool]]
 
     @contextmanager
-    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[str | InputError]:
-        """Yield the dataset's partition key, which is `SCAN_PARTITION` if the run has none.
-
-        A mistake in larf.toml or the reviews file is yielded in its place, for the steps to raise.
-        """
+    def yield_for_execution(
+        self, context: dg.InitResourceContext
+    ) -> Iterator[RunDataset | InputError]:
+        """Yield a mistake in larf.toml or the reviews file, for the steps to raise."""
         workspace, run = self.store.workspace(), context.run
         key = run.tags.get(PARTITION_TAG, SCAN_PARTITION) if run else SCAN_PARTITION
         # Under another executor this is only a step's process, which ends before the run does.
         if run and context.instance and run.tags.get(ONE_PROCESS_TAG):
             context.instance.add_run_tags(run.run_id, process_tag(run.run_id))
-        if self.config is None:  # a command has done this already
+        if (config := self.config) is None:  # a command has done this already
             try:
+                config = Config.read()
                 with _noting_in_log(context):
-                    take_in(Config.read(), workspace)  # before the lock, which an erasure needs
+                    take_in(config, workspace)  # before the lock, which an erasure needs
             except InputError as mistake:
                 yield mistake
                 return
         lock = workspace.dataset_lock(key).held("another run of this dataset")
         # In a run that may have a team's assets too, each of our steps takes the lock itself.
         with nullcontext() if run and not self.is_own_run(run) else lock:
-            yield key
+            yield RunDataset(key, config)
 
 
 def _noting_in_log(context: dg.InitResourceContext) -> AbstractContextManager[None]:

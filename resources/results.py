@@ -35,6 +35,8 @@ class _Results(dg.IOManager):
         raise TypeError("The assets store their own results, and give Dagster no value.")
 
     def load_input(self, context: dg.InputContext) -> FilterResult | ReleasedModel:
+        if not context.has_input_name:  # `load_asset_value` has no step to fail
+            return self._load(context)
         heading = f"{context.asset_key.to_user_string()} was not loaded."
         with explaining_mistakes(heading, self._settings_key):
             return self._load(context)

@@ -10,6 +10,7 @@ from pydantic import create_model
 from larf_dagster.basics.errors import InputError
 from larf_dagster.filtering.catalog import enter_configured
 from larf_dagster.gating.exceptions import record_gate_choices
+from larf_dagster.resources.dataset import RunDataset
 from larf_dagster.resources.launchpad import changed_in, launchpad_field
 from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config, RunSettings, describe_inherited
@@ -34,7 +35,7 @@ class SettingsResource(_Launchpad):
     """
 
     store: dg.ResourceDependency[StoreResource]
-    dataset: dg.ResourceDependency[str | InputError]
+    dataset: dg.ResourceDependency[RunDataset | InputError]
     config: dg.ResourceDependency[Config | None]
 
     @contextmanager
@@ -51,12 +52,11 @@ class SettingsResource(_Launchpad):
         yield settings
 
     def create_resource(self, context: dg.InitResourceContext) -> RunSettings:
-        """Read larf.toml once, unless a command already has, so that an edit changes no run."""
         if isinstance(self.dataset, InputError):
             raise self.dataset
         # Unlike this object's fields, the run's config tells a null from a setting left out.
-        config, given = self.config or Config.read(), changed_in(context.resource_config)
-        key, workspace = self.dataset, self.store.workspace()
+        config, given = self.dataset.config, changed_in(context.resource_config)
+        key, workspace = self.dataset.key, self.store.workspace()
         if key == SCAN_PARTITION:
             settings = RunSettings(config, given=given)
         else:
