@@ -21,6 +21,8 @@ from tests.ui import eventually
 
 # A user's script, with no `__main__` guard. Workers wait for as long as the file `hold` is there.
 SCRIPT = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 import multiprocessing, os, sys, time
 from pathlib import Path
 from larf_dagster.filtering import workers
