@@ -18,14 +18,14 @@ from larf_dagster.checks.inputs import BLOCKING_CHECKS, PINNED_INPUTS
 from larf_dagster.checks.suite import NO_CHECKS, Suite
 from larf_dagster.filtering.results import Source
 from larf_dagster.notifications.triggers import notifying, notifying_failure
-from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PREFIX_TAG
+from larf_dagster.resources.dataset import ONE_PROCESS_TAG, PARTITIONS_NAME, PREFIX_TAG
 from larf_dagster.resources.launchpad import SETTINGS
 from larf_dagster.resources.mistakes import explaining_mistakes
 from larf_dagster.settings.keys import with_keys
 from larf_dagster.store.records import Materialization
 from larf_dagster.store.results import Result
 
-DATASETS = dg.DynamicPartitionsDefinition(name="larf_datasets")
+DATASETS = dg.DynamicPartitionsDefinition(name=PARTITIONS_NAME)
 # This tag names an earlier run. The tagged run takes its inputs from that one, not from later ones.
 AFTER_TAG = "larf/after"
 COMMAND_TAG = "larf/command"  # a command or the Python API launched the run

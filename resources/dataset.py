@@ -14,6 +14,7 @@ from larf_dagster.settings.config import Config
 from larf_dagster.store.datasets import SCAN_PARTITION
 from larf_dagster.store.environment import this_process
 
+PARTITIONS_NAME = "larf_datasets"
 PARTITION_TAG = "dagster/partition"
 ONE_PROCESS_TAG, PROCESS_TAG = "larf/one_process", "larf/process"
 PREFIX_TAG = "larf/prefix"

@@ -10,7 +10,7 @@ from pydantic import create_model
 from larf_dagster.basics.errors import InputError
 from larf_dagster.filtering.catalog import enter_configured
 from larf_dagster.gating.exceptions import record_gate_choices
-from larf_dagster.resources.dataset import RunDataset
+from larf_dagster.resources.dataset import PARTITIONS_NAME, RunDataset
 from larf_dagster.resources.launchpad import changed_in, launchpad_field
 from larf_dagster.resources.store import StoreResource
 from larf_dagster.settings.config import Config, RunSettings, describe_inherited
@@ -63,6 +63,8 @@ class SettingsResource(_Launchpad):
             if self.config is None:  # a command has registered its dataset already
                 enter_configured(key, config, workspace)
             dataset = workspace.datasets.get(key)
+            if self.config is None and context.instance:  # no sensor may have added it yet
+                context.instance.add_dynamic_partitions(PARTITIONS_NAME, [key])
             settings = RunSettings(config, dataset.name, dataset.flags, given)
         settings.require_approved()
         if context.log and settings.inherited:

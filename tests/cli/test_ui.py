@@ -67,12 +67,13 @@ def test_a_newcomer_filters_the_example_and_is_told_what_to_mend(page, ui, works
     page.get_by_placeholder("Partition").click()
     page.get_by_role("menuitem", name="example").click()
     page.get_by_text("drop: '(unchanged)'").click()  # choosing a partition adds the quotes
+    page.keyboard.press("End")  # the side panel follows keys, and not clicks
     expect(page.get_by_text("The share of scored rows to remove").first).to_be_attached()
-    for key in ("End", *["Backspace"] * len("'(unchanged)'")):
-        page.keyboard.press(key)
+    for _ in "'(unchanged)'":
+        page.keyboard.press("Backspace")
     page.keyboard.insert_text("2")
     page.screenshot(path="launchpad.png")
-    page.get_by_role("dialog").get_by_role("button", name="Materialize", exact=True).click()
+    page.get_by_role("dialog").get_by_text("Materialize", exact=True).click()
     _, run = eventually(lambda: len(runs := finished_runs(workspace)) == 2 and runs)
     page.goto(f"{ui.url}/runs/{run.run_id}?logs=type:STEP_FAILURE")
     expect(page.get_by_text("Bad setting drop: give auto or a number").first).to_be_visible()

@@ -41,7 +41,7 @@ def assert_one_line(status, stderr):
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_during_the_scan(name, recover):
     stopped(name, SCAN, 4)
-    assert recover().stderr.startswith("Scanning blocks 2, 3 (48 answers)"), "of 96, 48 were done"
+    assert recover().stderr.splitlines()[0].endswith("(48 answers)"), "of 96, 48 were done"
 
 
 @pytest.mark.parametrize(

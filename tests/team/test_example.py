@@ -10,6 +10,7 @@ import dagster as dg
 import pytest
 
 from larf_dagster import Audit
+from larf_dagster.definitions import DATASETS
 from tests import sft, tiny
 from tests.files import write_lines
 
@@ -32,6 +33,7 @@ def test_it_filters_trains_and_gates_with_a_process_for_each_step(configure, ins
         "execution": {"config": {"multiprocess": {"max_concurrent": 1}}},
     }
     Path("run.yaml").write_text(json.dumps(config))
+    instance.delete_dynamic_partition(DATASETS.name, "support")  # no sensor runs here
     command = "-m dagster job execute -f pipeline.py -j tune_support_model -c run.yaml --tags"
     tags = json.dumps({"dagster/partition": "support"})
 
