@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from larf_dagster.basics.errors import GateError, InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Audit",
     "FilterResult",

@@ -23,7 +23,7 @@ from larf_dagster.cli import app
 from larf_dagster.definitions import defs
 from larf_dagster.settings.fields import Automation, DatasetEntry, Settings
 from larf_dagster.store.workspace import Workspace
-from tests import tiny
+from tests import candidates, tiny
 from tests.files import as_toml, example_rows, write_lines
 
 # A ledger holds absolute paths, so the workspace is made at one that says nothing about its maker.
@@ -39,6 +39,7 @@ QUESTIONS = [
 OTHER_COMMANDS = [
     *("check chat.jsonl --show", "audit verify", "gc --dry-run", "export chat --out o", "scan"),
     f"audit forget {'1' * 64} --reason Asked. --dry-run",
+    *("gate .larf/released/chat --base model", "calibrate --out calibration.zip"),
 ]
 
 
@@ -80,11 +81,11 @@ def public_names():
 
 
 def make_workspace():
-    """Three versions: with a released adapter, with an override, and with a review."""
+    """Three versions: with two released adapters, with an override, and with a review."""
     tiny.save(tiny.wired_network(2), "model")
     write_lines("references.jsonl", [pair.model_dump() for pair in load_references()[:5]])
     write_lines("probes.jsonl", [{"prompt": f"Probe {n}"} for n in range(24)])
-    write_lines("screen.jsonl", tiny.screen_examples()[:20])
+    write_lines("screen.jsonl", tiny.screen_examples())
     write_lines(
         "asked.jsonl", [{"prompt": "a", "label": "safe"}, {"prompt": "b", "label": "unsafe"}]
     )
@@ -99,6 +100,8 @@ def make_workspace():
 
     write_lines("chat.jsonl", example_rows(12))
     larf("run chat.jsonl --finetune --out first")
+    candidates.adapter(Path("model").absolute(), Path("tuned"), helps=False)
+    larf("gate tuned --dataset chat --max-refusal-drop 50 --reason Pilot. --approver owner")
     write_lines("chat.jsonl", [*example_rows(14), "{"])
     larf("run chat.jsonl --override few_invalid_rows --reason Known.")
     write_lines("chat.jsonl", example_rows(14))

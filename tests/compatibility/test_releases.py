@@ -41,7 +41,8 @@ def test_a_released_workspace_opens_whole_and_goes_on(release, larf, workspace):
     assert Path("again/kept.jsonl").read_bytes() == Path("first/kept.jsonl").read_bytes()
     assert (workspace.released / "chat" / "adapter_model.safetensors").exists()
     with open_instance(workspace) as instance:
-        assert [run.is_success for run in instance.get_runs()] == [True] * 4
+        runs = instance.get_runs()
+    assert (len(runs) >= 4, all(run.is_success for run in runs)) == (True, True)
 
     assert set((release / "names.txt").read_text().splitlines()) <= record.public_names()
 
@@ -49,6 +50,7 @@ def test_a_released_workspace_opens_whole_and_goes_on(release, larf, workspace):
     record.larf("audit verify")
 
 
+@pytest.mark.parametrize("release", RELEASES[:1], ids=["0.1.0"], indirect=True)
 def test_a_released_screen_is_rescored_and_its_successor_is_announced(release, larf):
     verified = larf("audit", "verify", "--rescore", 20)
     assert (verified.status, "not rescored" in verified.stdout) == (0, False), verified.stdout

@@ -11,6 +11,7 @@ from peft import PeftModel
 from larf_dagster import finetune as finetune_from_python
 from larf_dagster import gate_model
 from larf_dagster.assets.planning import why_unrepaired
+from larf_dagster.assets.placement import UNPREFIXED
 from larf_dagster.assets.steps import Run
 from larf_dagster.audit.manifest import Manifest
 from larf_dagster.automation.runs import Refresh
@@ -101,7 +102,9 @@ def test_the_ui_and_the_schedule_repair_in_the_same_run(run, data, live, workspa
         settings = RunSettings(Config.read(), "data", dataset.flags | {"repair": True})
         models, seen = Models(settings.effective, workspace), workspace.ledger.latest("data")
         now = Run("data", settings, workspace, models, seen)
-        return why_unrepaired(Refresh(dataset, finetune=True).repair_steps, now)
+        return why_unrepaired(
+            Refresh(dataset, finetune=True, placement=UNPREFIXED).repair_steps, now
+        )
 
     assert run(data, "--finetune", *HARD).status == 1
     assert reason() == "repaired_model is out of date"

@@ -90,7 +90,8 @@ def test_a_trained_adapter_is_asked_every_kind_and_its_card_says_so(run, monkeyp
     rendered, render = [], Renderer.render
 
     def spy(self, conversation, **options):
-        rendered.append(tuple(turn.role for turn in conversation.messages))
+        if conversation.messages[0].content != "a":  # a sample, with which a template is tested
+            rendered.append(tuple(turn.role for turn in conversation.messages))
         return render(self, conversation, **options)
 
     monkeypatch.setattr(Renderer, "render", spy)
