@@ -10,8 +10,8 @@ from peft import PeftModel
 
 from larf_dagster import finetune as finetune_from_python
 from larf_dagster import gate_model
-from larf_dagster.assets.planning import why_unrepaired
 from larf_dagster.assets.placement import UNPREFIXED
+from larf_dagster.assets.planning import why_unrepaired
 from larf_dagster.assets.steps import Run
 from larf_dagster.audit.manifest import Manifest
 from larf_dagster.automation.runs import Refresh
