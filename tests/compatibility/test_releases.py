@@ -11,6 +11,7 @@ from larf_dagster.runner.instance import open_instance
 from tests.compatibility import record
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/workspace.tar.xz"))
+RUNS = {"0.1.0": 4, "0.2.0": 6}  # the Dagster runs that each recorded workspace holds
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -41,8 +42,7 @@ def test_a_released_workspace_opens_whole_and_goes_on(release, larf, workspace):
     assert Path("again/kept.jsonl").read_bytes() == Path("first/kept.jsonl").read_bytes()
     assert (workspace.released / "chat" / "adapter_model.safetensors").exists()
     with open_instance(workspace) as instance:
-        runs = instance.get_runs()
-    assert (len(runs) >= 4, all(run.is_success for run in runs)) == (True, True)
+        assert [run.is_success for run in instance.get_runs()] == [True] * RUNS[release.name]
 
     assert set((release / "names.txt").read_text().splitlines()) <= record.public_names()
 

@@ -41,7 +41,8 @@ def assert_one_line(status, stderr):
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
 def test_during_the_scan(name, recover):
     stopped(name, SCAN, 4)
-    assert recover().stderr.splitlines()[0].endswith("(48 answers)"), "of 96, 48 were done"
+    resumed = recover().stderr
+    assert resumed.startswith("Scanning blocks 0, 1, 2, 3 (48 answers)"), "of 96, 48 were done"
 
 
 @pytest.mark.parametrize(
