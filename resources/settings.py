@@ -60,10 +60,11 @@ class SettingsResource(_Launchpad):
         if key == SCAN_PARTITION:
             settings = RunSettings(config, given=given)
         else:
-            if self.config is None:  # a command has registered its dataset already
+            is_launched = self.config is None  # a command has its dataset and partition already
+            if is_launched:
                 enter_configured(key, config, workspace)
-            dataset = workspace.datasets.get(key)
-            if self.config is None and context.instance:  # no sensor may have added it yet
+            dataset = workspace.datasets.get(key)  # this raises, before an unknown key is added
+            if is_launched and context.instance:  # the sensor may not have run yet
                 context.instance.add_dynamic_partitions(PARTITIONS_NAME, [key])
             settings = RunSettings(config, dataset.name, dataset.flags, given)
         settings.require_approved()
